@@ -1,0 +1,207 @@
+"""Labelled records of equal length."""
+
+import collections
+import dataclasses
+import functools
+import hashlib
+import json
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from hvdc_jax.data import store
+from hvdc_jax.errors import InputError, listed, require
+from hvdc_jax.files import PathLike
+
+Label = str | int | float | bool
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Records with their labels. Build one with `from_arrays` or `load`.
+
+    Attributes:
+        signals: [record, time, channel], float32, in physical units.
+        labels: [record], exactly as given.
+        sample_rate: In Hz.
+        channels: The channels' names.
+        units: One per channel; empty where unknown.
+        groups: [record] or None. A split keeps each group on one side.
+        meta: A row of facts per record.
+        healthy: The label that means "no fault", if there is one.
+        scenario: The scenario that simulated the records; empty for a user's own.
+    """
+
+    signals: np.ndarray
+    labels: np.ndarray
+    sample_rate: float
+    channels: tuple[str, ...]
+    units: tuple[str, ...]
+    groups: np.ndarray | None
+    meta: pd.DataFrame
+    healthy: Label | None
+    scenario: str
+
+    @classmethod
+    def from_arrays(
+        cls,
+        signals: ArrayLike,
+        labels: ArrayLike,
+        sample_rate: float,
+        channels: Sequence[str] | None = None,
+        units: Sequence[str] | str | None = None,
+        groups: ArrayLike | None = None,
+        meta: Any = None,
+        healthy: Label | None = None,
+        scenario: str = "",
+    ) -> "Dataset":
+        """Checks the arrays and wraps them. `healthy` defaults to "normal", if that is a label."""
+        signals = as_signals(signals)
+        records, _, width = signals.shape
+        names = tuple(
+            str(name) for name in ([f"ch{k + 1}" for k in range(width)] if channels is None else channels)
+        )
+        require(
+            len(names) == width,
+            f"Got {len(names)} channel names for {width} channels. Signals are [record, time, channel].",
+        )
+        repeated = [name for name, count in collections.Counter(names).items() if count > 1]
+        require(not repeated, f"Channel names must differ, but these repeat: {listed(repeated)}.")
+        units = [units or ""] * width if units is None or isinstance(units, str) else units
+        require(len(units) == width, f"Got {len(units)} units for {width} channels.")
+        require(
+            isinstance(sample_rate, numbers.Real) and 0 < float(sample_rate) < np.inf,
+            f"sample_rate must be a positive number of Hz, not {sample_rate!r}.",
+        )
+        check_finite(signals, names)
+        labels = _as_column("labels", labels, records)
+        facts = pd.DataFrame(index=range(records)) if meta is None else pd.DataFrame(meta)
+        require(len(facts) == records, f"meta has {len(facts)} rows for {records} records.")
+        return cls(
+            signals=signals,
+            labels=labels,
+            sample_rate=float(sample_rate),
+            channels=names,
+            units=tuple(str(unit) for unit in units),
+            groups=None if groups is None else _as_column("groups", groups, records),
+            meta=facts.reset_index(drop=True).rename(columns=str),
+            healthy=_find_healthy(healthy, np.unique(labels).tolist()),
+            scenario=scenario,
+        )
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Dataset":
+        """Reads a data set that `save` wrote."""
+        fields = store.read(path)
+        try:
+            return cls.from_arrays(**fields)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    def save(self, path: PathLike, overwrite: bool = False) -> None:
+        """Writes one HDF5 file."""
+        store.write(
+            path, {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}, overwrite
+        )
+
+    def select(self, rows: ArrayLike) -> "Dataset":
+        """The records at these indices, or where this mask is true."""
+        rows = np.arange(len(self))[np.asarray(rows)]
+        labels = self.labels[rows]
+        return dataclasses.replace(
+            self,
+            signals=self.signals[rows],
+            labels=labels,
+            groups=None if self.groups is None else self.groups[rows],
+            meta=self.meta.iloc[rows].reset_index(drop=True),
+            healthy=self.healthy if self.healthy in labels.tolist() else None,
+        )
+
+    @functools.cached_property
+    def classes(self) -> np.ndarray:
+        """The distinct labels, sorted."""
+        return np.unique(self.labels)
+
+    @functools.cached_property
+    def targets(self) -> np.ndarray:
+        """[record] indices into `classes`."""
+        return np.searchsorted(self.classes, self.labels).astype(np.int32)
+
+    @functools.cached_property
+    def digests(self) -> np.ndarray:
+        """[record] hashes of the samples. Duplicate records have equal ones."""
+        return np.array([hashlib.sha256(np.ascontiguousarray(row).data).hexdigest() for row in self.signals])
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A hash of all that can change a study's results."""
+        groups = None if self.groups is None else self.groups.tolist()
+        facts = [self.digests.tolist(), self.labels.tolist(), groups, self.channels, self.units]
+        return hashlib.sha256(json.dumps([*facts, self.sample_rate, self.healthy]).encode()).hexdigest()
+
+    def __len__(self) -> int:
+        return len(self.signals)
+
+    def __repr__(self) -> str:
+        records, samples, channels = self.signals.shape
+        return (
+            f"Dataset({records} records of {samples} samples x {channels} channels"
+            f" at {self.sample_rate:g} Hz, {len(self.classes)} classes)"
+        )
+
+
+def as_signals(signals: ArrayLike) -> np.ndarray:
+    """Signals as a float32 [record, time, channel] array. [record, time] counts as one channel."""
+    try:
+        require(not np.iscomplexobj(signals), "they are complex")
+        with np.errstate(over="ignore"):  # What overflows is infinite, and `check_finite` names it.
+            array = np.ascontiguousarray(signals, dtype=np.float32)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Signals must be real numbers, in records of equal length: {error}") from None
+    require(
+        array.ndim in (2, 3) and array.size,
+        f"Signals must be [record, time, channel] and not empty, but their shape is {array.shape}.",
+    )
+    return array if array.ndim == 3 else array[..., None]
+
+
+def check_finite(signals: np.ndarray, channels: Sequence[str]) -> None:
+    """Names the first NaN or infinity in [record, time, channel] signals."""
+    if np.isfinite(signals.min()) and np.isfinite(signals.max()):
+        return
+    bad = [index for index, record in enumerate(signals) if not np.isfinite(record).all()]
+    sample, channel = np.argwhere(~np.isfinite(signals[bad[0]]))[0]
+    raise InputError(
+        f"Record {bad[0]} has a NaN or infinite value in channel {channels[channel]!r} at sample {sample}."
+        f" Repair or remove the records that have one: {listed(bad)}."
+    )
+
+
+def _as_column(name: str, values: ArrayLike, records: int) -> np.ndarray:
+    """One value per record, all text or all numbers, so that NumPy changes none of them."""
+    items = np.asarray(values, dtype=object)
+    require(
+        items.shape == (records,), f"Expected {records} {name}, one per record, but got shape {items.shape}."
+    )
+    missing = np.flatnonzero(pd.isna(items))
+    require(not missing.size, f"These records have no value in {name}: {listed(missing)}.")
+    column = np.array(items.tolist())
+    require(
+        column.dtype.kind in "Uiufb" and column.tolist() == items.tolist(),
+        f"The {name} must be all text or all numbers.",
+    )
+    return column
+
+
+def _find_healthy(healthy: Label | None, classes: list[Label]) -> Label | None:
+    if healthy is None:
+        return next((label for label in classes if str(label).lower() == "normal"), None)
+    require(
+        healthy in classes,
+        f"The healthy label {healthy!r} is not among the labels: {listed(map(repr, classes))}.",
+    )
+    return classes[classes.index(healthy)]

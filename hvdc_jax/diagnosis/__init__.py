@@ -1,0 +1,1 @@
+"""The trained model: checkpoint, calibration and verdicts."""

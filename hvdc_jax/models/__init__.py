@@ -1,0 +1,1 @@
+"""Flax linen modules. No training code and no I/O."""

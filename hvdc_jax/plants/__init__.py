@@ -1,0 +1,1 @@
+"""The simulated plants: a scenario goes in, a data set comes out."""

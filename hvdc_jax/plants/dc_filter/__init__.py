@@ -1,0 +1,1 @@
+"""The DC filters of one pole of a line-commutated link."""

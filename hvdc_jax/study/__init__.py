@@ -1,0 +1,1 @@
+"""The repeated-split study: runner, sweep folder, metrics and statistics."""

@@ -1,0 +1,1 @@
+"""Optimisers, preprocessing and the table of methods."""
