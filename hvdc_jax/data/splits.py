@@ -1,0 +1,106 @@
+"""Stratified splits that keep groups, and duplicate records, on one side."""
+
+import collections
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from hvdc_jax.data.dataset import Dataset
+from hvdc_jax.errors import listed, require
+
+_ATTEMPTS = 50  # Groups that mix classes can leave a class out of one draw.
+
+
+class Split(NamedTuple):
+    """Sorted record indices."""
+
+    train: np.ndarray
+    test: np.ndarray
+
+
+def bundles(data: Dataset) -> np.ndarray:
+    """[record] ids, equal where records must stay together: they share a group, or are duplicates."""
+    rows = np.arange(len(data))
+    keys = [data.digests] if data.groups is None else [data.digests, data.groups]
+    firsts = [first[which] for _, first, which in (np.unique(key, True, True) for key in keys)]
+    ends = (np.tile(rows, len(keys)), np.concatenate(firsts))
+    links = sparse.coo_array((np.ones(len(ends[0])), ends), shape=(len(data), len(data)))
+    return sparse.csgraph.connected_components(links, directed=False)[1]
+
+
+def split_seed(seed: int, proportion: float, repeat: int) -> np.random.SeedSequence:
+    """All the randomness of one split and its fits."""
+    return np.random.SeedSequence([seed, round(proportion * 1e9), repeat])
+
+
+def repeated_splits(data: Dataset, proportion: float, repeats: int, seed: int) -> list[Split]:
+    """Splits with `proportion` of each class on the test side, and every class on both sides."""
+    ids = bundles(data)
+    contents = _contents(ids, data.targets)
+    spread = collections.Counter(target for content in contents for target in content)
+    small = [repr(label) for target, label in enumerate(data.classes.tolist()) if spread[target] < 2]
+    require(
+        not small,
+        f"Too few records to split in class {listed(small)}. A class needs at least 2 that are neither"
+        " duplicates nor of one group. Add records, or leave the class out.",
+    )
+    sizes = np.bincount(data.targets)
+    splits = []
+    for repeat in range(repeats):
+        rng = np.random.default_rng(split_seed(seed, proportion, repeat))
+        draws = (
+            np.isin(
+                ids, _fill_test_side(rng.permutation(len(contents)).tolist(), contents, sizes, proportion)
+            )
+            for _ in range(_ATTEMPTS)
+        )
+        tested = next((draw for draw in draws if len(np.unique(data.targets[draw])) == len(sizes)), None)
+        require(
+            tested is not None, "No split of the groups puts every class on both sides. Use smaller groups."
+        )
+        splits.append(Split(np.flatnonzero(np.logical_not(tested)), np.flatnonzero(np.asarray(tested))))
+    return splits
+
+
+def folds(data: Dataset, count: int, seed: int) -> list[Split]:
+    """Up to `count` cross-validation folds. What a class cannot be learned without is never held out."""
+    ids = bundles(data)
+    contents = _contents(ids, data.targets)
+    sizes = np.bincount(data.targets)
+    held = np.zeros((count, len(sizes)), int)
+    fold_of = np.full(len(contents), -1)
+    for bundle in np.random.default_rng(seed).permutation(len(contents)):
+        targets, counts = list(contents[bundle]), list(contents[bundle].values())
+        fold = np.lexsort((held.sum(1), (held[:, targets] / sizes[targets]).sum(1)))[0]
+        if (held[fold, targets] + counts < sizes[targets]).all():
+            held[fold, targets] += counts
+            fold_of[bundle] = fold
+    masks = [fold_of[ids] == fold for fold in range(count)]
+    return [Split(np.flatnonzero(~mask), np.flatnonzero(mask)) for mask in masks if mask.any()]
+
+
+def _contents(ids: np.ndarray, targets: np.ndarray) -> list[dict[int, int]]:
+    """Each bundle's count of records by class."""
+    contents: list[dict[int, int]] = [collections.Counter() for _ in range(ids.max() + 1)]
+    for bundle, target in zip(ids.tolist(), targets.tolist(), strict=True):
+        contents[bundle][target] += 1
+    return contents
+
+
+def _fill_test_side(
+    order: Sequence[int], contents: list[dict[int, int]], sizes: np.ndarray, proportion: float
+) -> list[int]:
+    """Takes each bundle that brings its classes nearer their shares, or is the first of a class."""
+    size, taken, chosen = sizes.tolist(), [0] * len(sizes), []
+    for bundle in order:
+        content = contents[bundle].items()
+        if any(taken[target] + count == size[target] for target, count in content):
+            continue
+        overshoot = sum(n / size[k] * ((taken[k] + n / 2) / size[k] - proportion) for k, n in content)
+        if overshoot < 1e-12 or any(not taken[target] for target, _ in content):
+            chosen.append(bundle)
+            for target, count in content:
+                taken[target] += count
+    return chosen

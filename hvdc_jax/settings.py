@@ -1,0 +1,58 @@
+"""Frozen dataclasses as plain values, and back again with each name and type checked."""
+
+import dataclasses
+import numbers
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from hvdc_jax.errors import InputError, unknown_name
+
+Settings = TypeVar("Settings")
+
+
+def to_values(settings: Any) -> dict[str, Any]:
+    """The fields that a config can hold: numbers, text, tuples of them, and nested dataclasses."""
+    values = {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)}
+    return {
+        name: to_values(value) if dataclasses.is_dataclass(value) else value
+        for name, value in values.items()
+        if dataclasses.is_dataclass(value) or _is_plain(value)
+    }
+
+
+def with_values(settings: Settings, values: Mapping[str, Any]) -> Settings:
+    """A copy with some fields replaced."""
+    known = to_values(settings)
+    changes = {}
+    for name, value in values.items():
+        if name not in known:
+            raise unknown_name("setting", name, known)
+        default = getattr(settings, name)
+        nested = dataclasses.is_dataclass(default)
+        changes[name] = with_values(default, value) if nested else like(default, value, name)
+    return dataclasses.replace(settings, **changes)  # type: ignore[type-var]
+
+
+def like(default: Any, value: Any, name: str) -> Any:
+    """`value` in the type of `default`. One item stands for a tuple of one."""
+    if isinstance(default, tuple):
+        items = value if isinstance(value, list | tuple | np.ndarray) else [value]
+        if default and all(type(item) is type(default[0]) for item in default):
+            return tuple(like(default[0], item, name) for item in items)
+        return tuple(like((), item, name) if isinstance(item, list) else item for item in items)
+    if isinstance(default, bool | str):
+        if isinstance(value, type(default)):
+            return value
+    elif isinstance(value, numbers.Real) and not isinstance(value, bool):
+        if isinstance(default, float) and not np.isnan(float(value)):
+            return float(value)
+        if float(value).is_integer():
+            return int(value)  # type: ignore[call-overload]
+    kind = {bool: "True or False", str: "text", int: "a whole number"}.get(type(default), "a number")
+    raise InputError(f"{name} must be {kind}, not {value!r}.")
+
+
+def _is_plain(value: Any) -> bool:
+    return all(map(_is_plain, value)) if isinstance(value, tuple) else isinstance(value, int | float | str)

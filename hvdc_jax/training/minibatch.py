@@ -1,0 +1,123 @@
+"""The minibatch fit that most methods share."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from hvdc_jax.errors import require, unknown_name
+from hvdc_jax.training.task import Fit, Task, Variables, cross_entropy
+
+_OPTIMIZERS = ("adam", "sgd")
+_CACHE_BYTES = (
+    400_000  # Inputs of this size stay in a core's own cache from the forward pass to the backward.
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Minibatch:
+    """Settings of minibatch training.
+
+    Attributes:
+        epochs: Passes over the training examples.
+        batch_size: Examples in a step. An epoch's last batch is filled up from its first.
+        optimizer: "adam", whose rate warms up and then decays along a cosine, or "sgd" at a constant rate.
+        learning_rate: The peak rate.
+        momentum: SGD's momentum, or Adam's first-moment decay.
+        l2: The factor of the penalty 1/2 sum W^2 on kernels.
+        balanced: Whether each class weighs the same, whatever its size.
+    """
+
+    epochs: int = 30
+    batch_size: int = 32
+    optimizer: str = "adam"
+    learning_rate: float = 3e-3
+    momentum: float = 0.9
+    l2: float = 0.0
+    balanced: bool = False
+
+    def __post_init__(self) -> None:
+        if self.optimizer not in _OPTIMIZERS:
+            raise unknown_name("optimizer", self.optimizer, _OPTIMIZERS)
+        for name in ("epochs", "batch_size", "learning_rate"):
+            require(getattr(self, name) > 0, f"{name} must be positive, not {getattr(self, name)}.")
+        require(
+            0 <= self.momentum < 1 and self.l2 >= 0, "momentum must lie in [0, 1), and l2 not be negative."
+        )
+
+
+def fit(task: Task, key: jax.Array) -> Fit:
+    """Trains `task.network`. The count of steps is traced, so one program serves every test proportion."""
+    settings: Minibatch = task.settings
+    count, capacity = task.examples.count, len(task.examples.rows)
+    steps = -(-count // settings.batch_size)
+    init_key, order_key, dropout_key = jax.random.split(key, 3)
+    state = dict(task.network.init(init_key, task.inputs(slice(1)), train=False))
+    params = state.pop("params")
+    optimizer = _optimizer(settings, steps * settings.epochs)
+    weights = task.weights(settings.balanced) * count / settings.batch_size
+
+    def loss(params: Any, state: Variables, batch: jax.Array, key: jax.Array) -> tuple[jax.Array, Variables]:
+        logits, state = task.network.apply(
+            {"params": params, **state},
+            task.inputs(batch),
+            train=True,
+            mutable=list(state),
+            rngs={"dropout": key},
+        )
+        return jnp.sum(weights[batch] * cross_entropy(logits, task.labels(batch))), state
+
+    # Batch statistics need the whole batch at once, and pieces pay only where the weights are small.
+    divisible = not state and 4 * optax.tree.size(params) < _CACHE_BYTES
+    pieces = _pieces(settings.batch_size, 4 * task.length * task.signals.shape[2]) if divisible else 1
+
+    def gradient(params: Any, state: Variables, batch: jax.Array, key: jax.Array) -> Any:
+        differentiate = jax.value_and_grad(loss, has_aux=True)
+        if pieces == 1:
+            return differentiate(params, state, batch, key)
+
+        def add(total: Any, piece: jax.Array) -> tuple[Any, None]:
+            return optax.tree.add(total, differentiate(params, state, piece, key)), None
+
+        zero = ((jnp.zeros(()), state), optax.tree.zeros_like(params))
+        return jax.lax.scan(add, zero, batch.reshape(pieces, -1))[0]
+
+    def epoch(carry: Any, index: jax.Array) -> tuple[Any, jax.Array]:
+        draws = jax.random.uniform(jax.random.fold_in(order_key, index), (capacity,))
+        order = jnp.argsort(jnp.where(jnp.arange(capacity) < count, draws, jnp.inf))
+
+        def step(number: jax.Array, so_far: Any) -> Any:
+            (params, state, moments), total = so_far
+            batch = order[(number * settings.batch_size + jnp.arange(settings.batch_size)) % count]
+            key = jax.random.fold_in(dropout_key, index * steps + number)
+            (value, state), gradients = gradient(params, state, batch, key)
+            updates, moments = optimizer.update(gradients, moments, params)
+            return (optax.apply_updates(params, updates), state, moments), total + value
+
+        carry, total = jax.lax.fori_loop(0, steps, step, (carry, jnp.zeros(())))
+        return carry, total / steps
+
+    start = (params, state, optimizer.init(params))
+    (params, state, _), losses = jax.lax.scan(epoch, start, jnp.arange(settings.epochs))
+    return Fit({"params": params, **state}, losses)
+
+
+def _optimizer(settings: Minibatch, steps: jax.Array) -> optax.GradientTransformation:
+    penalty = optax.add_decayed_weights(
+        settings.l2, mask=lambda params: jax.tree.map(lambda p: p.ndim > 1, params)
+    )
+    if settings.optimizer == "sgd":
+        return optax.chain(penalty, optax.sgd(settings.learning_rate, settings.momentum))
+    shape = optax.warmup_cosine_decay_schedule(0.0, settings.learning_rate, warmup_steps=5, decay_steps=100)
+    adam = optax.adam(lambda step: shape(100 * (step + 0.5) / steps), settings.momentum)
+    return optax.chain(optax.clip_by_global_norm(1.0), penalty, adam)
+
+
+def _pieces(batch_size: int, example_bytes: int) -> int:
+    """Into how many equal parts to divide a batch, so that each fits a CPU's cache."""
+    if jax.default_backend() != "cpu":
+        return 1
+    sizes = [size for size in range(1, batch_size + 1) if batch_size % size == 0]
+    return batch_size // max(size for size in sizes if size == 1 or size * example_bytes <= _CACHE_BYTES)

@@ -1,0 +1,60 @@
+"""The table of methods."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from hvdc_jax.errors import require, unknown_name
+from hvdc_jax.models.autoencoder import StackedAutoencoder
+from hvdc_jax.models.cnn import Cnn
+from hvdc_jax.models.softmax import Softmax
+from hvdc_jax.training import full_batch, row_space
+from hvdc_jax.training.method import Method
+from hvdc_jax.training.minibatch import Minibatch
+from hvdc_jax.training.preprocessing import Preprocessing
+
+_ROWS = (
+    Method(
+        "softmax",
+        Softmax(),
+        full_batch.FullBatch(),
+        Preprocessing("centre"),
+        full_batch.fit_softmax,
+        row_space.prepare,
+        aligned=True,
+    ),
+    Method(
+        "cnn",
+        Cnn(),
+        Minibatch(batch_size=16, optimizer="sgd", learning_rate=0.01, momentum=0.95, l2=1e-4),
+        Preprocessing("centre"),
+        aligned=True,
+    ),
+    Method(
+        "ae_dnn",
+        StackedAutoencoder(),
+        full_batch.Pretraining(),
+        Preprocessing("sample_range"),
+        full_batch.fit_autoencoder,
+        row_space.prepare,
+        aligned=True,
+    ),
+)
+METHODS = {method.name: method for method in _ROWS}
+
+
+def register(method: Method) -> Method:
+    """Adds a row, so that configs and stored models can name it."""
+    require(
+        method.name not in (row.name for row in _ROWS), f"{method.name} is built in. Choose another name."
+    )
+    METHODS[method.name] = method
+    return method
+
+
+def resolve(method: str | Method, settings: Mapping[str, Any] | None = None) -> Method:
+    """A row of the table, or the given one, with some settings changed."""
+    if not isinstance(method, Method):
+        if method not in METHODS:
+            raise unknown_name("method", str(method), METHODS)
+        method = METHODS[method]
+    return method.configured(settings or {})

@@ -1,0 +1,66 @@
+"""What goes into a fit and what comes out."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from hvdc_jax.training.preprocessing import Examples, cut
+
+Variables = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """One fit's view of the data. `signals` and `targets` are the whole data set, shared by all fits.
+
+    Attributes:
+        network: The module to train.
+        settings: The method's `training` settings.
+        signals: [record, time, channel], raw.
+        targets: [record] class indices.
+        length: The samples in an example.
+        examples: Which windows of which records to learn from.
+        prepared: What the method's `prepare` gave for this fit.
+    """
+
+    network: nn.Module
+    settings: Any
+    signals: jax.Array
+    targets: jax.Array
+    length: int
+    examples: Examples
+    prepared: Any
+
+    def inputs(self, which: jax.Array | slice) -> jax.Array:
+        """Scaled examples: [example, time, channel]."""
+        examples = self.examples
+        return examples.scaling(cut(self.signals, examples.rows[which], examples.starts[which], self.length))
+
+    def labels(self, which: jax.Array | slice) -> jax.Array:
+        """The class indices of examples."""
+        return self.targets[self.examples.rows[which]]
+
+    def weights(self, balanced: bool = False) -> jax.Array:
+        """A weight per example, 0 for padding. They sum to 1; if `balanced`, each class has an equal share."""
+        weights = (jnp.arange(len(self.examples.rows)) < self.examples.count).astype(jnp.float32)
+        if balanced:
+            labels = self.labels(slice(None))
+            weights /= jnp.bincount(labels, weights, length=self.network.classes)[labels]
+        return weights / weights.sum()
+
+
+class Fit(NamedTuple):
+    """The network's trained variables, and the training loss by epoch (NaN after an early stop)."""
+
+    variables: Variables
+    losses: jax.Array
+
+
+def cross_entropy(logits: jax.Array, labels: jax.Array) -> jax.Array:
+    """Per example. Unlike log-softmax it resolves losses under 1e-7, which SCG's step control compares."""
+    is_label = labels[:, None] == jnp.arange(logits.shape[-1])
+    own = jnp.sum(jnp.where(is_label, logits, 0.0), axis=-1)
+    return jax.nn.softplus(jax.nn.logsumexp(jnp.where(is_label, -jnp.inf, logits), axis=-1) - own)
