@@ -1,0 +1,161 @@
+"""Each terminal's controller: from measurements to the voltage that each arm should insert.
+
+The wind farm's end holds the active power and the grid's end the DC voltage. Both hold their reactive power.
+"""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from hvdc_jax.plants.mmc.circuit import CircuitState, ac_current, circulating_current, dc_voltage
+from hvdc_jax.plants.mmc.frames import AT_GRID, SIDE_SIGN, Frame, total
+from hvdc_jax.plants.mmc.parameters import Circuit, Control
+
+# Each PI controller's corner, as a fraction of its bandwidth. A quarter damps the loop critically.
+_PI_CORNER = 0.25
+
+_DQ = tuple[jax.Array, jax.Array]
+
+
+class OperatingPoint(NamedTuple):
+    """Each field is [record]."""
+
+    power: jax.Array  # W, from the wind farm into the link.
+    reactive_power: jax.Array  # var, from each converter into its AC source.
+    frequency: jax.Array  # Hz, of both AC sources.
+    phase: jax.Array  # rad: phase a's voltage is the cosine of this at t = 0.
+
+
+class ControlState(NamedTuple):
+    """Integrators and filters. Each field is [terminal, record]."""
+
+    pll_angle: jax.Array
+    pll_speed: jax.Array  # Above the nominal.
+    dc_voltage_excess: jax.Array  # Filtered.
+    active_current: jax.Array  # The outer loops' integrals, on the d and q axes.
+    reactive_current: jax.Array
+    ac_voltage_d: jax.Array  # The current loops' integrals.
+    ac_voltage_q: jax.Array
+    circulating_voltage_d: jax.Array
+    circulating_voltage_q: jax.Array
+    steady_leg_current: jax.Array
+
+
+def regulate(
+    circuit: Circuit,
+    control: Control,
+    point: OperatingPoint,
+    state: ControlState,
+    measured: CircuitState,
+    source_voltage: jax.Array,
+) -> tuple[ControlState, jax.Array]:
+    """One control period. Returns the new state and each arm's voltage reference."""
+    frame = Frame.at(state.pll_angle)
+    voltage = frame.to_dq(source_voltage)
+    current = frame.to_dq(ac_current(measured.arm_current))
+    state = _phase_locked_loop(circuit, control, state, voltage[1])
+    state, reference = _outer_loops(
+        circuit, control, point, state, voltage, current, dc_voltage(measured.cable_voltage)
+    )
+    state, emf = _current_loops(circuit, control, state, reference, voltage, current)
+    state, leg_drive = _circulating_loops(
+        circuit, control, state, frame.doubled(), circulating_current(measured.arm_current)
+    )
+    return state, circuit.dc_voltage / 2 - SIDE_SIGN * frame.to_phases(*emf) - leg_drive
+
+
+def ac_power(voltage: _DQ, current: _DQ) -> tuple[jax.Array, jax.Array]:
+    """The active and reactive power into an AC source."""
+    (voltage_d, voltage_q), (current_d, current_q) = voltage, current
+    active = voltage_d * current_d + voltage_q * current_q
+    reactive = voltage_q * current_d - voltage_d * current_q
+    return 1.5 * active, 1.5 * reactive
+
+
+def _pi(
+    control: Control, bandwidth: float, inertia: float, integral: jax.Array, error: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """The new integral and the output of a PI controller, tuned for the plant 1 / (inertia s)."""
+    proportional = bandwidth * inertia * error
+    return integral + control.period * _PI_CORNER * bandwidth * proportional, integral + proportional
+
+
+def _low_pass(control: Control, bandwidth: float, filtered: jax.Array, value: jax.Array) -> jax.Array:
+    return filtered - math.expm1(-bandwidth * control.period) * (value - filtered)
+
+
+def _phase_locked_loop(
+    circuit: Circuit, control: Control, state: ControlState, voltage_q: jax.Array
+) -> ControlState:
+    integral, speed = _pi(
+        control, control.pll_bandwidth, 1.0, state.pll_speed, voltage_q / circuit.peak_phase_voltage
+    )
+    angle = state.pll_angle + control.period * (math.tau * circuit.frequency + speed)
+    return state._replace(pll_angle=jnp.where(angle > math.pi, angle - math.tau, angle), pll_speed=integral)
+
+
+def _outer_loops(
+    circuit: Circuit,
+    control: Control,
+    point: OperatingPoint,
+    state: ControlState,
+    voltage: _DQ,
+    current: _DQ,
+    pole_to_pole: jax.Array,
+) -> tuple[ControlState, _DQ]:
+    """The references of the AC current."""
+    watts_per_amp = 1.5 * circuit.peak_phase_voltage
+    power_out, reactive_out = ac_power(voltage, current)
+    gain = control.period * control.power_bandwidth / watts_per_amp
+    holding_power = state.active_current + gain * (-point.power - power_out)
+    reactive = state.reactive_current - gain * (point.reactive_power - reactive_out)
+
+    excess = _low_pass(
+        control, control.dc_voltage_filter, state.dc_voltage_excess, pole_to_pole - circuit.dc_voltage
+    )
+    # From the DC side, the six arms store energy as one capacitor of 6 C / N would.
+    inertia = 6 * circuit.capacitance / circuit.submodules * circuit.dc_voltage / watts_per_amp
+    integral, holding_voltage = _pi(
+        control, control.dc_voltage_bandwidth, inertia, state.active_current, excess
+    )
+
+    def limited(amps: jax.Array) -> jax.Array:
+        limit = control.current_limit * circuit.rated_power / watts_per_amp
+        return jnp.clip(amps, -limit, limit)
+
+    state = state._replace(
+        dc_voltage_excess=excess,
+        active_current=limited(jnp.where(AT_GRID, integral, holding_power)),
+        reactive_current=limited(reactive),
+    )
+    return state, (limited(jnp.where(AT_GRID, holding_voltage, holding_power)), state.reactive_current)
+
+
+def _current_loops(
+    circuit: Circuit, control: Control, state: ControlState, reference: _DQ, voltage: _DQ, current: _DQ
+) -> tuple[ControlState, _DQ]:
+    """The converter's internal AC voltage, with the source fed forward and the axes decoupled."""
+    tuning = control, control.current_bandwidth, circuit.ac_inductance
+    integral_d, drive_d = _pi(*tuning, state.ac_voltage_d, reference[0] - current[0])
+    integral_q, drive_q = _pi(*tuning, state.ac_voltage_q, reference[1] - current[1])
+    reactance = math.tau * circuit.frequency * circuit.ac_inductance
+    emf = voltage[0] + drive_d - reactance * current[1], voltage[1] + drive_q + reactance * current[0]
+    return state._replace(ac_voltage_d=integral_d, ac_voltage_q=integral_q), emf
+
+
+def _circulating_loops(
+    circuit: Circuit, control: Control, state: ControlState, frame: Frame, circulating: jax.Array
+) -> tuple[ControlState, jax.Array]:
+    """The voltage left across each leg's reactors, to cancel the second harmonic and to damp the cable."""
+    current_d, current_q = frame.to_dq(circulating)
+    tuning = control, control.circulating_bandwidth, circuit.arm_inductance
+    integral_d, drive_d = _pi(*tuning, state.circulating_voltage_d, -current_d)
+    integral_q, drive_q = _pi(*tuning, state.circulating_voltage_q, -current_q)
+    leg_current = total(circulating) / 3
+    steady = _low_pass(control, control.dc_damping_washout, state.steady_leg_current, leg_current)
+    state = state._replace(
+        circulating_voltage_d=integral_d, circulating_voltage_q=integral_q, steady_leg_current=steady
+    )
+    return state, frame.to_phases(drive_d, drive_q) - control.dc_damping_resistance * (leg_current - steady)

@@ -1,0 +1,97 @@
+"""The values of the link's circuit and control, in SI units. docs/mmc-plant.md gives their origins."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Collection
+from typing import Any
+
+from hvdc_jax.errors import require
+
+
+@dataclasses.dataclass(frozen=True)
+class Circuit:
+    """Two equal converters and the cable between them."""
+
+    submodules: int = 9  # Half-bridges in each arm.
+    capacitance: float = 1000e-6  # Of each sub-module.
+    arm_inductance: float = 50e-3
+    arm_resistance: float = 0.5  # The reactor and the conducting semiconductors.
+    transformer_inductance: float = 34.7e-3
+    transformer_resistance: float = 0.36
+    frequency: float = 50.0
+    rated_power: float = 800e6
+    ac_voltage: float = 220e3  # RMS, line to line, on the converter side.
+    dc_voltage: float = 400e3  # Pole to pole.
+    cable_km: float = 200.0
+    cable_resistance_per_km: float = 0.011  # Of each pole, as are the next two.
+    cable_inductance_per_km: float = 2.615e-3
+    cable_capacitance_per_km: float = 0.2185e-6
+    cable_sections: int = 4
+
+    def __post_init__(self) -> None:
+        check_fields(
+            self, may_be_zero=("arm_resistance", "transformer_resistance", "cable_resistance_per_km")
+        )
+
+    @property
+    def peak_phase_voltage(self) -> float:
+        return self.ac_voltage * math.sqrt(2 / 3)
+
+    @property
+    def ac_inductance(self) -> float:
+        """What the AC current meets: the transformer, then a leg's two arms in parallel."""
+        return self.transformer_inductance + self.arm_inductance / 2
+
+    @property
+    def submodule_voltage(self) -> float:
+        return self.dc_voltage / self.submodules
+
+
+@dataclasses.dataclass(frozen=True)
+class Control:
+    """Bandwidths are in rad/s. The gains follow from them and from the circuit."""
+
+    period: float = 20e-6
+    pll_bandwidth: float = 100.0
+    current_bandwidth: float = 1000.0
+    circulating_bandwidth: float = 500.0  # Zero turns circulating-current suppression off.
+    power_bandwidth: float = 30.0
+    dc_voltage_bandwidth: float = 60.0
+    dc_voltage_filter: float = 500.0
+    dc_damping_resistance: float = 25.0  # Ohms that each arm emulates against swings of the DC current.
+    dc_damping_washout: float = 20.0  # Slower changes than this meet no such resistance.
+    current_limit: float = 1.1  # Of the rated current, on each of the d and q axes.
+
+    def __post_init__(self) -> None:
+        check_fields(self, may_be_zero=("circulating_bandwidth", "dc_damping_resistance"))
+
+
+def check_fields(settings: Any, may_be_zero: Collection[str] = (), signed: Collection[str] = ()) -> None:
+    """Requires each field to have its declared type, and numbers to be finite and, by default, positive."""
+    for field in dataclasses.fields(settings):
+        name, value = field.name, getattr(settings, field.name)
+        if field.type not in (int, float):
+            kind: Any = field.type
+            require(isinstance(value, kind), f"{name} must be a {kind.__name__}, not {value!r}.")
+            continue
+        whole = field.type is int
+        is_number = isinstance(value, numbers.Integral if whole else numbers.Real)
+        require(
+            is_number and not isinstance(value, bool) and math.isfinite(value),
+            f"{name} must be a {'whole' if whole else 'finite'} number, not {value!r}.",
+        )
+        if name in may_be_zero:
+            require(value >= 0, f"{name} must be zero or more, not {value!r}.")
+        elif name not in signed:
+            require(value > 0, f"{name} must be more than zero, not {value!r}.")
+
+
+def whole_ratio(span_name: str, span: float, unit_name: str, unit: float) -> int:
+    """How many units make the span. It must be a whole number of them."""
+    count = round(span / unit)
+    require(
+        math.isclose(count * unit, span, rel_tol=1e-6),
+        f"{span_name} ({span:g} s) must be a whole multiple of {unit_name} ({unit:g} s).",
+    )
+    return count
