@@ -10,7 +10,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from tqdm import tqdm
 
 # On a CPU a batch should fill the vector lanes and stay in the cache; an accelerator wants far more.
-_CPU_BATCH = 32
+_CPU_BATCH = 64
 _ACCELERATOR_BATCH = 1024
 
 

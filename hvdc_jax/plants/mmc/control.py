@@ -1,4 +1,4 @@
-"""Each terminal's controller: from measurements to the voltage that each arm should insert.
+"""Each terminal's controller: from measurements to the share of each arm's sub-modules to insert.
 
 The wind farm's end holds the active power and the grid's end the DC voltage. Both hold their reactive power.
 """
@@ -24,6 +24,7 @@ class OperatingPoint(NamedTuple):
 
     power: jax.Array  # W, from the wind farm into the link.
     reactive_power: jax.Array  # var, from each converter into its AC source.
+    dc_voltage: jax.Array  # V, pole to pole, at the grid's end.
     frequency: jax.Array  # Hz, of both AC sources.
     phase: jax.Array  # rad: phase a's voltage is the cosine of this at t = 0.
 
@@ -51,7 +52,7 @@ def regulate(
     measured: CircuitState,
     source_voltage: jax.Array,
 ) -> tuple[ControlState, jax.Array]:
-    """One control period. Returns the new state and each arm's voltage reference."""
+    """One control period. Returns the new state and each arm's insertion index, nominally 0 to 1."""
     frame = Frame.at(state.pll_angle)
     voltage = frame.to_dq(source_voltage)
     current = frame.to_dq(ac_current(measured.arm_current))
@@ -63,7 +64,7 @@ def regulate(
     state, leg_drive = _circulating_loops(
         circuit, control, state, frame.doubled(), circulating_current(measured.arm_current)
     )
-    return state, circuit.dc_voltage / 2 - SIDE_SIGN * frame.to_phases(*emf) - leg_drive
+    return state, 0.5 - (SIDE_SIGN * frame.to_phases(*emf) + leg_drive) / point.dc_voltage
 
 
 def ac_power(voltage: _DQ, current: _DQ) -> tuple[jax.Array, jax.Array]:
@@ -113,7 +114,7 @@ def _outer_loops(
     reactive = state.reactive_current - gain * (point.reactive_power - reactive_out)
 
     excess = _low_pass(
-        control, control.dc_voltage_filter, state.dc_voltage_excess, pole_to_pole - circuit.dc_voltage
+        control, control.dc_voltage_filter, state.dc_voltage_excess, pole_to_pole - point.dc_voltage
     )
     # From the DC side, the six arms store energy as one capacitor of 6 C / N would.
     inertia = 6 * circuit.capacitance / circuit.submodules * circuit.dc_voltage / watts_per_amp

@@ -64,15 +64,15 @@ def load_flow_state(link: Link, point: OperatingPoint, tick: jax.Array | int) ->
     towards_ac = jnp.where(AT_GRID, 1, -1).astype(jnp.float32)
     active = towards_ac * point.power / (1.5 * circuit.peak_phase_voltage)
     reactive = zeros - point.reactive_power / (1.5 * circuit.peak_phase_voltage)
-    dc_current = point.power / circuit.dc_voltage
+    dc_current = point.power / point.dc_voltage
     leg_current = towards_ac * dc_current / 3
     angle = zeros + source_angle(link, point, tick)
     capacitors = (circuit.submodules, *ARM_AXES, records)
     return LinkState(
         CircuitState(
-            capacitor_voltage=jnp.full(capacitors, circuit.submodule_voltage, jnp.float32),
+            capacitor_voltage=jnp.broadcast_to(point.dc_voltage / circuit.submodules, capacitors),
             arm_current=leg_current + SIDE_SIGN / 2 * Frame.at(angle).to_phases(active, reactive),
-            cable_voltage=jnp.full((circuit.cable_sections + 1, records), circuit.dc_voltage, jnp.float32),
+            cable_voltage=jnp.broadcast_to(point.dc_voltage, (circuit.cable_sections + 1, records)),
             cable_current=jnp.broadcast_to(dc_current, (circuit.cable_sections, records)),
         ),
         ControlState(*[zeros] * len(ControlState._fields))._replace(
@@ -88,8 +88,10 @@ def run_period(
     """One control period. Returns the state at its end and the gates that it held."""
     sources = source_voltage(link, point, tick), source_voltage(link, point, tick + 1)
     measured, steps = state.circuit, link.steps_per_period
-    control, reference = regulate(link.circuit, link.control, point, state.control, measured, sources[0])
-    gates = nearest_level_gates(link.circuit, reference, measured.capacitor_voltage, measured.arm_current)
+    control, insertion_index = regulate(
+        link.circuit, link.control, point, state.control, measured, sources[0]
+    )
+    gates = nearest_level_gates(insertion_index, measured.capacitor_voltage, measured.arm_current)
     circuit, exposed_at = advance(link.circuit, measured, gates, sources, fault, tick, link.step, steps)
     is_first = (state.exposure == NEVER) & (exposed_at != NEVER)
     return LinkState(circuit, control, jnp.where(is_first, tick * steps + exposed_at, state.exposure)), gates
@@ -144,7 +146,7 @@ def _settle(link: Link, point: OperatingPoint, periods: int) -> tuple[LinkState,
         return {
             "power": (-active[0] - point.power) / circuit.rated_power,
             "reactive power": (reactive - point.reactive_power) / circuit.rated_power,
-            "DC voltage": dc_voltage(state.cable_voltage)[1] / circuit.dc_voltage - 1,
+            "DC voltage": dc_voltage(state.cable_voltage)[1] / point.dc_voltage - 1,
         }
 
     start, healthy = load_flow_state(link, point, -periods), no_fault(len(point.power))

@@ -43,10 +43,6 @@ class Circuit:
         """What the AC current meets: the transformer, then a leg's two arms in parallel."""
         return self.transformer_inductance + self.arm_inductance / 2
 
-    @property
-    def submodule_voltage(self) -> float:
-        return self.dc_voltage / self.submodules
-
 
 @dataclasses.dataclass(frozen=True)
 class Control:

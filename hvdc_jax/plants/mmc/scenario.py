@@ -98,7 +98,8 @@ def simulate_labels(scenario: PaperScenario, labels: np.ndarray) -> Dataset:
     fault = _fault(labels, draws, recorder.terminal)
 
     # All records share one operating point and one past, so the link settles once.
-    values = scenario.power, scenario.reactive_power, scenario.circuit.frequency, 0.0
+    circuit = scenario.circuit
+    values = scenario.power, scenario.reactive_power, circuit.dc_voltage, circuit.frequency, 0.0
     point = OperatingPoint(*jax.device_put([np.array([value], np.float32) for value in values]))
     settled = settle(recorder.link, point, scenario.settling_time)
     point, state = jax.tree.map(lambda x: np.repeat(np.asarray(x), len(labels), -1), (point, settled))
