@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from hvdc_jax.errors import require
 from hvdc_jax.plants.mmc.circuit import NEVER, CircuitState, Fault, ac_current, advance, dc_voltage
