@@ -1,0 +1,81 @@
+"""Records any number of cases, in batches spread over all devices."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, PartitionSpec
+from tqdm import tqdm
+
+from hvdc_jax.plants.dc_filter import measurement
+from hvdc_jax.plants.dc_filter.parameters import Protection, Sensors
+from hvdc_jax.plants.dc_filter.transient import Case, waveforms
+
+RECORDS_PER_DEVICE = 16
+
+
+class Recorder(NamedTuple):
+    """What all records of a data set share. Sample k is taken at k / sample_rate seconds."""
+
+    sample_rate: float
+    steps_per_sample: int
+    samples_per_cycle: int
+    fault_sample: int
+    first_sample: int
+    end_sample: int  # One past the last that is stored.
+    sensors: Sensors
+    protection: Protection
+
+
+def record(recorder: Recorder, key: jax.Array, case: Case) -> jax.Array:
+    """One record's [sample, channel] float32 signals. The flags also see the time before the stored span."""
+    rate, steps, cycle = recorder.sample_rate, recorder.steps_per_sample, recorder.samples_per_cycle
+    pieces = waveforms(
+        case,
+        step=1 / (rate * steps),
+        fault_time=recorder.fault_sample / rate,
+        steps_before=(cycle + recorder.fault_sample) * steps,  # The sample at 0 s needs the cycle before it.
+        steps_after=max(recorder.end_sample - recorder.fault_sample, 1) * steps,
+    )
+    readings = measurement.one_cycle_rms(pieces, steps, cycle)[: recorder.end_sample].astype(jnp.float32)
+    readings = measurement.with_sensor_errors(key, readings, recorder.sensors)
+    return measurement.with_flags(readings, recorder.protection, rate)[recorder.first_sample :]
+
+
+def record_all(recorder: Recorder, seed: int, count: int, case_at: Callable[[int], Case]) -> np.ndarray:
+    """[record, sample, channel] signals. A record's sensor errors depend on the seed and its index alone."""
+    devices = jax.local_devices()[:count]
+    size = len(devices) * min(RECORDS_PER_DEVICE, -(-count // len(devices)))
+    mesh = Mesh(np.array(devices), ("record",))
+    signals = np.empty(
+        (count, recorder.end_sample - recorder.first_sample, len(measurement.UNITS)), np.float32
+    )
+    progress = tqdm(total=count, desc="Simulating the DC filter", unit="record", delay=2, disable=None)
+    with progress, jax.enable_x64(True), jax.default_matmul_precision("highest"):
+        for start in range(0, count, size):
+            kept = min(size, count - start)
+            cases = [case_at(start + offset) for offset in range(kept)]
+            cases += cases[-1:] * (size - kept)  # Padding spares the last batch a compilation of its own.
+            batch = jax.tree.map(lambda *values: np.array(values), *cases)
+            recorded = _record_batch(recorder, mesh, jax.random.key(seed), start + np.arange(size), batch)
+            signals[start : start + kept] = np.asarray(recorded)[:kept]
+            progress.update(kept)
+    return signals
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _record_batch(
+    recorder: Recorder, mesh: Mesh, key: jax.Array, indices: jax.Array, cases: Case
+) -> jax.Array:
+    # A CPU core is fastest on one record at a time, and an accelerator on many.
+    together = None if mesh.devices[0].platform == "cpu" else RECORDS_PER_DEVICE
+
+    def on_device(keys: jax.Array, cases: Case) -> jax.Array:
+        return jax.lax.map(lambda pair: record(recorder, *pair), (keys, cases), batch_size=together)
+
+    keys = jax.vmap(jax.random.fold_in, (None, 0))(key, indices)
+    split = PartitionSpec("record")
+    return jax.shard_map(on_device, mesh=mesh, in_specs=split, out_specs=split, check_vma=False)(keys, cases)

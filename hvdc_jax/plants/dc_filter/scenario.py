@@ -1,0 +1,126 @@
+"""The DC filter paper's data set: every fault point in every operating state."""
+
+import dataclasses
+import itertools
+import math
+from typing import Any
+
+from hvdc_jax.data.dataset import Dataset
+from hvdc_jax.errors import require, unknown_name
+from hvdc_jax.plants.dc_filter.faults import FAULT_POINTS
+from hvdc_jax.plants.dc_filter.measurement import UNITS
+from hvdc_jax.plants.dc_filter.parameters import Plant, Protection, Sensors, check_fields
+from hvdc_jax.plants.dc_filter.recorder import Recorder, record_all
+from hvdc_jax.plants.dc_filter.transient import Case, OperatingState, build_case
+
+_TENTHS = tuple(tenth / 10 for tenth in range(1, 11))
+
+
+@dataclasses.dataclass(frozen=True)
+class PaperScenario:
+    """26 operating states x 27 fault points in one fixed plant. Times are in seconds, powers in pu.
+
+    The seed draws the sensor errors, and nothing else. Nothing after `stored_until` is computed.
+    """
+
+    seed: int = 0
+    metallic_full_voltage_powers: tuple[float, ...] = _TENTHS
+    metallic_reduced_voltage_powers: tuple[float, ...] = _TENTHS[:8]
+    ground_full_voltage_powers: tuple[float, ...] = ()
+    ground_reduced_voltage_powers: tuple[float, ...] = _TENTHS[:8]
+    reduced_voltage_pu: float = 0.7
+    fault_points: tuple[str, ...] = tuple(FAULT_POINTS)
+    fault_resistance: float = 0.01
+    fault_time: float = 1.0
+    duration: float = 5.0
+    stored_from: float = 2.1
+    stored_until: float = 4.1
+    sample_rate: float = 2000.0
+    step: float = 50e-6
+    plant: Plant = dataclasses.field(default_factory=Plant)
+    sensors: Sensors = dataclasses.field(default_factory=Sensors)
+    protection: Protection = dataclasses.field(default_factory=Protection)
+
+    def __post_init__(self) -> None:
+        check_fields(self, may_be_zero={"seed", "fault_time", "stored_from"})
+        require(self.seed < 2**63, f"seed must be below 2**63, not {self.seed}.")
+        require(
+            self.operating_states(), "There is no operating state. Give one of the *_powers fields a value."
+        )
+        require(self.fault_points, "fault_points is empty. Name some of F101 to F127.")
+        for label in self.fault_points:
+            if label not in FAULT_POINTS:
+                raise unknown_name("name in fault_points", label, FAULT_POINTS)
+        require(self.fault_resistance >= 1e-4, "fault_resistance must be 1e-4 ohm or more.")
+        require(self.fault_time < self.duration, f"fault_time must be before duration, {self.duration} s.")
+        require(
+            self.stored_from < self.stored_until <= self.duration,
+            f"Need stored_from < stored_until <= duration, but they are {self.stored_from},"
+            f" {self.stored_until} and {self.duration} s.",
+        )
+        highest = max(self.plant.converter.orders) * self.plant.converter.frequency
+        require(2 * highest * self.step < 1, f"step is too long to carry the source's {highest:g} Hz.")
+        self.recorder()
+
+    def operating_states(self) -> list[OperatingState]:
+        reduced = self.reduced_voltage_pu
+        return [
+            *(OperatingState(power, 1.0, True) for power in self.metallic_full_voltage_powers),
+            *(OperatingState(power, reduced, True) for power in self.metallic_reduced_voltage_powers),
+            *(OperatingState(power, 1.0, False) for power in self.ground_full_voltage_powers),
+            *(OperatingState(power, reduced, False) for power in self.ground_reduced_voltage_powers),
+        ]
+
+    def recorder(self) -> Recorder:
+        rate, frequency = self.sample_rate, self.plant.converter.frequency
+        return Recorder(
+            sample_rate=rate,
+            samples_per_cycle=_whole(rate / frequency, "sample_rate / plant.converter.frequency"),
+            steps_per_sample=_whole(1 / (rate * self.step), "1 / (sample_rate x step)"),
+            fault_sample=_whole(self.fault_time * rate, "fault_time x sample_rate"),
+            first_sample=_whole(self.stored_from * rate, "stored_from x sample_rate"),
+            end_sample=_whole(self.stored_until * rate, "stored_until x sample_rate"),
+            sensors=self.sensors,
+            protection=self.protection,
+        )
+
+
+def simulate(scenario: PaperScenario) -> Dataset:
+    """One record for each operating state and fault point, ordered by state."""
+    records = list(itertools.product(scenario.operating_states(), scenario.fault_points))
+
+    def case_at(index: int) -> Case:
+        state, label = records[index]
+        return build_case(scenario.plant, state, FAULT_POINTS[label], scenario.fault_resistance)
+
+    return Dataset.from_arrays(
+        record_all(scenario.recorder(), scenario.seed, len(records), case_at),
+        labels=[label for _, label in records],
+        sample_rate=scenario.sample_rate,
+        channels=list(UNITS),
+        units=list(UNITS.values()),
+        meta=[_facts(scenario, state, label) for state, label in records],
+        scenario="dc_filter_paper",
+    )
+
+
+def _facts(scenario: PaperScenario, state: OperatingState, label: str) -> dict[str, Any]:
+    wiring = "C36" if state.metallic_return else "C26"
+    return {
+        "operating_state": f"{wiring} U={state.voltage_pu:g} P={state.power_pu:g}",
+        "wiring": wiring,
+        "voltage_pu": float(state.voltage_pu),
+        "power_pu": float(state.power_pu),
+        "section": FAULT_POINTS[label].section,
+        "position": FAULT_POINTS[label].position,
+        "fault_resistance": float(scenario.fault_resistance),
+        "fault_time": float(scenario.fault_time),
+        "stored_from": float(scenario.stored_from),
+    }
+
+
+def _whole(value: float, name: str) -> int:
+    require(
+        math.isclose(value, round(value), rel_tol=1e-9), f"{name} must be a whole number, not {value:.9g}."
+    )
+    return round(value)
