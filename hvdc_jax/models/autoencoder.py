@@ -17,16 +17,35 @@ def small_uniform(key: jax.Array, shape: tuple[int, ...], dtype: jnp.dtype = jnp
     return jax.random.uniform(key, shape, dtype, -0.01, 0.01)
 
 
+def _affine(x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
+    return x @ kernel + bias
+
+
+def _wide_gradients(inputs: tuple[jax.Array, ...], cotangent: jax.Array) -> tuple[jax.Array, ...]:
+    """XLA's fast CPU product takes no transposed left side, so the small one is transposed beforehand."""
+    x, kernel, _ = inputs
+    return cotangent @ kernel.T, jax.lax.optimization_barrier(x.T) @ cotangent, jnp.ones(len(x)) @ cotangent
+
+
+_wide_affine = jax.custom_vjp(_affine)
+_wide_affine.defvjp(lambda *inputs: (_affine(*inputs), inputs), _wide_gradients)
+
+
 class Autoencoder(nn.Module):
-    """One layer in pretraining. It returns the code and the reconstruction."""
+    """One layer in pretraining. It returns the code and the reconstruction.
+
+    With `reverse_only`, gradients are faster and forward-mode derivatives are not defined.
+    """
 
     hidden: int
     outputs: int
 
     @nn.compact
-    def __call__(self, x: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def __call__(self, x: jax.Array, reverse_only: bool = False) -> tuple[jax.Array, jax.Array]:
         code = satlin(nn.Dense(self.hidden, kernel_init=small_uniform, name="encoder")(x))
-        return code, nn.sigmoid(nn.Dense(self.outputs, kernel_init=small_uniform, name="decoder")(code))
+        kernel = self.param("decoder_kernel", small_uniform, (self.hidden, self.outputs))
+        bias = self.param("decoder_bias", nn.initializers.zeros, (self.outputs,))
+        return code, nn.sigmoid((_wide_affine if reverse_only else _affine)(code, kernel, bias))
 
 
 class StackedAutoencoder(nn.Module):

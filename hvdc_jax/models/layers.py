@@ -36,6 +36,7 @@ def convolve(
 def average_pool(x: jax.Array, size: int, padding: int = 0) -> jax.Array:
     """Means of disjoint runs of `size` samples. Padding counts as zeros, and a last partial run is dropped."""
     batch, length, channels = x.shape
+    size = min(size, length + 2 * padding)
     outputs = (length + 2 * padding) // size
     x = jax.lax.pad(x, 0.0, [(0, 0, 0), (padding, outputs * size - length - padding, 0), (0, 0, 0)])
     return x.reshape(batch, outputs, size, channels).mean(axis=2)

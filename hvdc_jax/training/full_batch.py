@@ -1,6 +1,7 @@
 """The fits that use SCG: the softmax classifier, and the three stages of the stacked autoencoder."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import flax.linen as nn
@@ -105,17 +106,21 @@ def _pretrain(settings: Pretraining, key: jax.Array, design: Design, width: int)
     outside = jnp.sqrt(jnp.maximum(jnp.sum(initial**2) - jnp.sum(seen**2), 0.0))
     params = params | {"encoder": params["encoder"] | {"kernel": seen}}
 
-    def loss(point: Any) -> jax.Array:
+    def loss(point: Any, reverse_only: bool = False) -> jax.Array:
         params, outside = point
-        code, reconstruction = autoencoder.apply({"params": params}, design.inputs)
-        error = jnp.sum(design.weights * jnp.sum((reconstruction - design.matrix) ** 2, axis=1))
-        squares = outside**2 + sum(jnp.sum(layer["kernel"] ** 2) for layer in params.values())
+        code, reconstruction = autoencoder.apply({"params": params}, design.inputs, reverse_only)
+        # Summed by a product: XLA's CPU back end would fuse a plain sum with the decoder, at twice the time.
+        error = jnp.sum(design.weights @ (reconstruction - design.matrix) ** 2)
+        squares = outside**2 + sum(
+            jnp.vdot(w, w) for w in (params["encoder"]["kernel"], params["decoder_kernel"])
+        )
         active = jnp.clip(design.weights @ code, _ACTIVATION_MARGIN, 1 - _ACTIVATION_MARGIN)
         goal = settings.sparsity
         divergence = jnp.sum(goal * jnp.log(goal / active) + (1 - goal) * jnp.log((1 - goal) / (1 - active)))
         return (error + settings.l2 / 2 * squares + settings.sparsity_weight * divergence) / features
 
-    params, left = scg.minimize(
-        loss, (params, outside), settings.pretrain_epochs, tolerance=settings.tolerance
-    ).params
+    fast = functools.partial(loss, reverse_only=True)
+    (params, left), _ = scg.minimize(
+        loss, (params, outside), settings.pretrain_epochs, settings.tolerance, reverse_loss=fast
+    )
     return params["encoder"], (jnp.where(outside > 0, left / outside, 0.0), initial, seen)

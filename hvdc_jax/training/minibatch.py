@@ -11,9 +11,6 @@ from hvdc_jax.errors import require, unknown_name
 from hvdc_jax.training.task import Fit, Task, Variables, cross_entropy
 
 _OPTIMIZERS = ("adam", "sgd")
-_CACHE_BYTES = (
-    400_000  # Inputs of this size stay in a core's own cache from the forward pass to the backward.
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,21 +66,6 @@ def fit(task: Task, key: jax.Array) -> Fit:
         )
         return jnp.sum(weights[batch] * cross_entropy(logits, task.labels(batch))), state
 
-    # Batch statistics need the whole batch at once, and pieces pay only where the weights are small.
-    divisible = not state and 4 * optax.tree.size(params) < _CACHE_BYTES
-    pieces = _pieces(settings.batch_size, 4 * task.length * task.signals.shape[2]) if divisible else 1
-
-    def gradient(params: Any, state: Variables, batch: jax.Array, key: jax.Array) -> Any:
-        differentiate = jax.value_and_grad(loss, has_aux=True)
-        if pieces == 1:
-            return differentiate(params, state, batch, key)
-
-        def add(total: Any, piece: jax.Array) -> tuple[Any, None]:
-            return optax.tree.add(total, differentiate(params, state, piece, key)), None
-
-        zero = ((jnp.zeros(()), state), optax.tree.zeros_like(params))
-        return jax.lax.scan(add, zero, batch.reshape(pieces, -1))[0]
-
     def epoch(carry: Any, index: jax.Array) -> tuple[Any, jax.Array]:
         draws = jax.random.uniform(jax.random.fold_in(order_key, index), (capacity,))
         order = jnp.argsort(jnp.where(jnp.arange(capacity) < count, draws, jnp.inf))
@@ -92,7 +74,7 @@ def fit(task: Task, key: jax.Array) -> Fit:
             (params, state, moments), total = so_far
             batch = order[(number * settings.batch_size + jnp.arange(settings.batch_size)) % count]
             key = jax.random.fold_in(dropout_key, index * steps + number)
-            (value, state), gradients = gradient(params, state, batch, key)
+            (value, state), gradients = jax.value_and_grad(loss, has_aux=True)(params, state, batch, key)
             updates, moments = optimizer.update(gradients, moments, params)
             return (optax.apply_updates(params, updates), state, moments), total + value
 
@@ -113,11 +95,3 @@ def _optimizer(settings: Minibatch, steps: jax.Array) -> optax.GradientTransform
     shape = optax.warmup_cosine_decay_schedule(0.0, settings.learning_rate, warmup_steps=5, decay_steps=100)
     adam = optax.adam(lambda step: shape(100 * (step + 0.5) / steps), settings.momentum)
     return optax.chain(optax.clip_by_global_norm(1.0), penalty, adam)
-
-
-def _pieces(batch_size: int, example_bytes: int) -> int:
-    """Into how many equal parts to divide a batch, so that each fits a CPU's cache."""
-    if jax.default_backend() != "cpu":
-        return 1
-    sizes = [size for size in range(1, batch_size + 1) if batch_size % size == 0]
-    return batch_size // max(size for size in sizes if size == 1 or size * example_bytes <= _CACHE_BYTES)

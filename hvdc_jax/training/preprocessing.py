@@ -13,7 +13,7 @@ import numpy as np
 
 from hvdc_jax.errors import require, unknown_name
 
-SCALINGS = ("standard", "centre", "channel_range", "sample_range")
+SCALINGS = ("standard", "raw", "centre", "channel_range", "sample_range")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,7 +21,8 @@ class Preprocessing:
     """Settings that every method has. Channels that are constant in training are always masked.
 
     Attributes:
-        scaling: "standard" gives each channel mean 0 and variance 1. "centre" subtracts the mean record.
+        scaling: "standard" gives each channel mean 0 and variance 1. "raw" only multiplies all by one power
+            of ten, which leaves kA as they are, and "centre" first subtracts the mean record.
             "channel_range" maps each channel to [0, 1], and "sample_range" each sample of each channel.
         max_correlation: A channel is masked if its |Pearson r| with an earlier kept one exceeds this.
         window: The samples in a window. 0, or more than a record has, takes the whole record.
@@ -72,7 +73,9 @@ class Examples(NamedTuple):
 
 def cut(signals: jax.Array, rows: jax.Array, starts: jax.Array, length: int) -> jax.Array:
     """Gathers raw windows: [example, length, channel]."""
-    return jax.vmap(lambda row, start: _window(signals, row, start, length))(rows, starts)
+    # On a CPU a loop copies each window whole, while a gather is fused into its users and indexed by element.
+    at_once = None if jax.default_backend() == "cpu" else len(rows)
+    return jax.lax.map(lambda at: _window(signals, at[0], at[1], length), (rows, starts), batch_size=at_once)
 
 
 def fit(
@@ -111,8 +114,11 @@ def fit(
         keep = drop_correlated(correlation(correlate(pairs=True)), keep, settings.max_correlation)
     if settings.scaling == "standard":
         offset, gain = mean.mean(0), _reciprocal(span * jnp.sqrt(correlate(pairs=False)))
-    elif settings.scaling == "centre":
-        offset, gain = mean, _decade_gain(low, high, keep)
+    elif settings.scaling in ("raw", "centre"):
+        offset, gain = (
+            mean if settings.scaling == "centre" else jnp.zeros_like(span),
+            _decade_gain(low, high, keep),
+        )
     elif settings.scaling == "channel_range":
         offset, gain = low.min(0), _reciprocal(span)
     else:

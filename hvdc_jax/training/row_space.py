@@ -63,12 +63,10 @@ class Design(NamedTuple):
 def prepare(method: "Method", signals: np.ndarray) -> Callable[[Examples, int], Basis | None]:
     """The function that factors one fit's Gram matrix, on the host and in float64."""
     records, samples, channels = signals.shape
-    length = method.preprocessing.length(samples)
+    length, scaling = method.preprocessing.length(samples), method.preprocessing.scaling
     # Centring commutes with the Gram product, so one matrix of all records serves every split.
     # An entry depends on its two records alone, and a split reads those of its training rows only.
-    shareable = (
-        method.preprocessing.scaling == "centre" and length == samples and records < samples * channels
-    )
+    shareable = scaling in ("raw", "centre") and length == samples and records < samples * channels
     shared: dict[bytes, np.ndarray] = {}
     lock = threading.Lock()
 
@@ -86,7 +84,9 @@ def prepare(method: "Method", signals: np.ndarray) -> Callable[[Examples, int], 
                 shared.clear()
                 shared[kept.tobytes()] = _gram(lambda span: signals[:, span] * kept, records, gain.shape)
             gram = shared[kept.tobytes()][np.ix_(rows, rows)]
-        return (gram - gram.mean(0) - gram.mean(1)[:, None] + gram.mean()) * float(gain.max()) ** 2
+        if scaling == "centre":
+            gram = gram - gram.mean(0) - gram.mean(1)[:, None] + gram.mean()
+        return gram * float(gain.max()) ** 2
 
     def basis_of(examples: Examples, capacity: int) -> Basis | None:
         if capacity >= length * channels:

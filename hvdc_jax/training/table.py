@@ -1,23 +1,44 @@
 """The table of methods."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
 from hvdc_jax.errors import require, unknown_name
 from hvdc_jax.models.autoencoder import StackedAutoencoder
 from hvdc_jax.models.cnn import Cnn
+from hvdc_jax.models.dense import FullyConnected
+from hvdc_jax.models.drncnn import Drncnn
+from hvdc_jax.models.recurrent import Recurrent
 from hvdc_jax.models.softmax import Softmax
 from hvdc_jax.training import full_batch, row_space
 from hvdc_jax.training.method import Method
 from hvdc_jax.training.minibatch import Minibatch
 from hvdc_jax.training.preprocessing import Preprocessing
 
+_WINDOWS = Preprocessing("channel_range", window=1000)
+SWITCHES = {"a": "residual", "b": "batch_norm", "c": "dilated", "d": "prelu"}
+
+
+def _ablation(letters: str) -> Method:
+    """DRNCNN with only these switches on."""
+    name = {"": "drncnn_plain", "abcd": "drncnn"}.get(letters, f"drncnn_{letters}")
+    module = Drncnn().clone(**{switch: letter in letters for letter, switch in SWITCHES.items()})
+    return Method(name, module, Minibatch(), _WINDOWS)
+
+
+# The rows of the DC filter paper's Table 4, in its order, by the letters of their switches.
+ABLATIONS = {
+    letters: _ablation(letters)
+    for count in range(len(SWITCHES) + 1)
+    for letters in map("".join, itertools.combinations(SWITCHES, count))
+}
 _ROWS = (
     Method(
         "softmax",
         Softmax(),
         full_batch.FullBatch(),
-        Preprocessing("centre"),
+        Preprocessing("raw"),
         full_batch.fit_softmax,
         row_space.prepare,
         aligned=True,
@@ -38,6 +59,10 @@ _ROWS = (
         row_space.prepare,
         aligned=True,
     ),
+    Method("fc", FullyConnected(), Minibatch(), _WINDOWS),
+    Method("rnn", Recurrent(), Minibatch(), _WINDOWS),
+    Method("lstm", Recurrent(gated=True), Minibatch(), _WINDOWS),
+    *ABLATIONS.values(),
 )
 METHODS = {method.name: method for method in _ROWS}
 

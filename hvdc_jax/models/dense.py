@@ -1,0 +1,21 @@
+"""The fully connected baseline of the DC filter paper."""
+
+import flax.linen as nn
+import jax
+
+from hvdc_jax.models.layers import Head, average_pool
+
+
+class FullyConnected(nn.Module):
+    """ReLU layers on all of a window's samples, after averaging runs of `decimation`."""
+
+    classes: int = 0
+    hidden: tuple[int, ...] = (128, 128)
+    decimation: int = 1
+
+    @nn.compact
+    def __call__(self, x: jax.Array, train: bool = False) -> jax.Array:
+        x = average_pool(x, self.decimation).reshape(len(x), -1)
+        for depth, width in enumerate(self.hidden):
+            x = nn.relu(nn.Dense(width, name=f"dense_{depth}")(x))
+        return Head(self.classes, name="head")(x)
