@@ -6,6 +6,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from hvdc_jax.errors import InputError, require
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Recording:
@@ -38,3 +40,28 @@ class Recording:
         if self.to_primary is None:
             return self
         return dataclasses.replace(self, values=self.values * self.to_primary, to_primary=None)
+
+    def select(self, samples: slice) -> "Recording":
+        """A run of its samples. They keep their times."""
+        start = self.start
+        if start is not None and len(self.time[samples]):
+            start += datetime.timedelta(seconds=float(self.time[samples][0] - self.time[0]))
+        status = {name: states[samples] for name, states in self.status.items()}
+        return dataclasses.replace(
+            self, time=self.time[samples], values=self.values[samples], status=status, start=start
+        )
+
+
+def check_time(time: np.ndarray) -> None:
+    """Requires two or more times that increase. The caller's message says whose they are."""
+    require(len(time) > 1, f"it holds {len(time)} sample(s), and a recording needs at least 2.")
+    if (time[1:] > time[:-1]).all() and np.isfinite(time[[0, -1]]).all():
+        return
+    missing = np.flatnonzero(~np.isfinite(time))
+    if missing.size:
+        raise InputError(f"sample {missing[0] + 1} has no time. Fill it in, or remove that row.")
+    sample = int(np.argmax(time[1:] <= time[:-1])) + 1
+    raise InputError(
+        f"time does not increase at sample {sample + 1}: {time[sample - 1]:g} s, then {time[sample]:g} s."
+        " Keep one run in a file, in order, and export its times with enough digits."
+    )

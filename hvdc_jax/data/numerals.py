@@ -1,0 +1,82 @@
+"""Numbers as spreadsheets and instruments write them, with a decimal point or a decimal comma."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from hvdc_jax.errors import InputError
+
+MISSING = frozenset(["", "-", "na", "n/a", "nan", "-nan", "null", "none", "#n/a", "#div/0!", "#value!"])
+_WORDS = {"inf": np.inf, "+inf": np.inf, "-inf": -np.inf, "infinity": np.inf, "-infinity": -np.inf}
+_WORDS |= {"true": 1.0, "false": 0.0}
+# No-break spaces and apostrophes only ever group thousands.
+_TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u00a0": "", "\u202f": "", "\u2009": "", "'": ""})
+_GROUPING = {".": ",", ",": "."}
+_SYNTAX = {
+    mark: re.compile(
+        rf"([+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+))"
+        # Fortran writes 1.0D+00, and drops the letter from 0.1E-100.
+        r"(?:[ed]([+-]?\d+)|([+-]\d{3}))?",
+        re.ASCII,
+    )
+    for mark, group in _GROUPING.items()
+}
+
+
+def parse(cell: Any, mark: str) -> float | None:
+    """A cell's value under one decimal mark: NaN if it is marked as missing, None if it is no number."""
+    if not isinstance(cell, str):
+        return float(cell) if isinstance(cell, int | float) else None
+    text = (cell if cell.isascii() else unicodedata.normalize("NFKC", cell.translate(_TYPOGRAPHY))).lower()
+    if text in MISSING:
+        return np.nan
+    match = _SYNTAX[mark].fullmatch(text.replace("'", ""))
+    if not match or (match[3] and mark not in text):
+        return _WORDS.get(text)
+    return float(f"{match[1].replace(_GROUPING[mark], '').replace(mark, '.')}e{match[2] or match[3] or 0}")
+
+
+def is_missing(cell: Any) -> bool:
+    """Whether a cell is empty, or says that it has no value."""
+    return isinstance(cell, str) and cell.lower() in MISSING
+
+
+def is_number(cell: Any) -> bool:
+    """Whether a cell is a number under either decimal mark."""
+    return not is_missing(cell) and (parse(cell, ".") is not None or parse(cell, ",") is not None)
+
+
+def decimal_mark(cells: Iterable[Any], separator: str) -> str:
+    """The decimal mark of a table, from the first cell that only one of the two can explain."""
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    with_comma = next((text for text in texts if "," in text and is_number(text)), None)
+    if with_comma is None:
+        return "."
+    for text in texts:
+        marks = [mark for mark in ".," if parse(text, mark) is not None]
+        if len(marks) == 1:
+            return marks[0]
+    if separator == ";" and not any("." in text and is_number(text) for text in texts):
+        return ","  # Spreadsheets separate by semicolons just where the comma is the decimal mark.
+    raise InputError(
+        f"in {with_comma!r} the comma could mark decimals or thousands."
+        " Save the numbers with a decimal point and no thousands separator."
+    )
+
+
+def parse_column(cells: Sequence[Any], mark: str, lines: Sequence[int], name: str) -> np.ndarray:
+    """Cells as float64. `lines` and `name` say where one is not a number."""
+    if mark == "." or not any(isinstance(cell, str) for cell in cells):
+        try:
+            return np.fromiter(map(float, cells), np.float64, len(cells))
+        except (TypeError, ValueError):
+            pass
+    values = [parse(cell, mark) for cell in cells]
+    if None in values:
+        row = values.index(None)
+        cause = "has another decimal mark than the rest" if is_number(cells[row]) else "is not a number"
+        raise InputError(f"row {lines[row]}, {name}: {str(cells[row])[:40]!r} {cause}. Correct or remove it.")
+    return np.array(values, np.float64)

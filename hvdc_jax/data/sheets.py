@@ -1,0 +1,155 @@
+"""Delimited text and workbooks as rows of cells. Recordings, manifests and channel maps all start here."""
+
+import codecs
+import contextlib
+import csv
+import dataclasses
+import functools
+import logging
+import re
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from hvdc_jax.errors import InputError, require
+
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+MAX_FILE_BYTES = 4 * 2**30
+MAX_WORKBOOK_CELLS = 50_000_000
+WHITESPACE = " "
+
+_SEPARATORS = ("\t", ";", ",", "|", WHITESPACE)
+_WINDOWS_ENCODINGS = ("cp1250", "cp1251", "cp1252", "gb18030", "cp932", "cp949")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", *_WINDOWS_ENCODINGS)
+_logger = logging.getLogger("hvdc_jax")
+
+Row = tuple[int, list[Any]]  # Its number, as an editor or a spreadsheet shows it, and its cells.
+
+
+@dataclasses.dataclass(frozen=True)
+class Sheet:
+    """A worksheet, or a text file as one of the separators splits it.
+
+    Attributes:
+        rows: Iterates over the rows that are not empty. A workbook's numbers and dates are not text.
+        name: Of a worksheet.
+        separator: Of text.
+        encoding: Of text.
+    """
+
+    rows: Callable[[], Iterator[Row]]
+    name: str = ""
+    separator: str = ""
+    encoding: str = ""
+
+
+def read_sheets(path: Path, encoding: str | None = None, head_bytes: int = 2**17) -> list[Sheet]:
+    """The readings of a file that may hold its table, for the caller to choose from."""
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        return _worksheets(path)
+    with path.open("rb") as file:
+        head = file.read(head_bytes)
+    encoding = find_encoding(head, path, encoding)
+    text = head.decode(encoding, "replace")
+    return [
+        Sheet(functools.partial(_text_rows, path, encoding, separator), "", separator, encoding)
+        for separator in [separator for separator in _SEPARATORS if separator in text] or [","]
+    ]
+
+
+def find_encoding(data: bytes, path: Path, encoding: str | None) -> str:
+    """The encoding that was given, or else the likeliest one."""
+    if encoding is None:
+        import chardet
+
+        guess = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
+        encoding = "utf-8" if guess in (None, "ascii") else str(guess)
+        if not encoding.lower().startswith("utf-8"):
+            _logger.warning("%s: read as %s. If names look wrong, pass --encoding.", path, encoding)
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise InputError(f"{encoding!r} is not a text encoding. Try utf-8, gbk or cp1252.") from None
+    return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Checks that a file is there and within the limit, and names it in whatever goes wrong with it."""
+    try:
+        require(not path.is_dir(), "it is a folder. Give the name of a file.")
+        require(path.is_file(), "no such file.")
+        require(path.stat().st_size, "the file is empty. Export it again.")
+        check_bytes(path.stat().st_size)
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{path}: it cannot be read: {error.strerror or error}.") from None
+
+
+@contextlib.contextmanager
+def parsing(kind: str) -> Iterator[None]:
+    """Around a library's parser, which meets a damaged file with any kind of exception."""
+    try:
+        yield
+    except (InputError, GeneratorExit, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # A panic in a Rust extension is not an Exception.
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise InputError(f"it is not {kind}, or is damaged ({cause}). Export it again.") from None
+
+
+def check_bytes(size: int) -> None:
+    """Refuses a file, or the contents of a compressed one, past the limit."""
+    require(
+        size <= MAX_FILE_BYTES,
+        f"it holds {size / 2**30:.1f} GiB, and the limit is {MAX_FILE_BYTES // 2**30} GiB. Export a part.",
+    )
+
+
+def _text_rows(path: Path, encoding: str, separator: str) -> Iterator[Row]:
+    with path.open(encoding=encoding, errors="replace") as file, parsing("a text table"):
+        lines = (line.replace("\x1a", "") for line in file)  # DOS programs mark the end of a file so.
+        if separator == WHITESPACE:
+            lines = (" ".join(line.split()) for line in lines)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        for cells in reader:
+            stripped = [cell.strip() for cell in cells]
+            if any(stripped):
+                yield reader.line_num, stripped
+
+
+def _worksheets(path: Path) -> list[Sheet]:
+    import python_calamine
+
+    with parsing("a workbook"):
+        if zipfile.is_zipfile(path):
+            _check_workbook_size(path)
+        with python_calamine.CalamineWorkbook.from_path(path) as book:
+            grids = {n: book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in book.sheet_names}
+    return [Sheet(functools.partial(_worksheet_rows, grid), name) for name, grid in grids.items()]
+
+
+def _worksheet_rows(grid: list[list[Any]]) -> Iterator[Row]:
+    for number, cells in enumerate(grid, 1):
+        stripped = [cell.strip() if isinstance(cell, str) else cell for cell in cells]
+        if stripped.count("") < len(stripped):
+            yield number, stripped
+
+
+def _check_workbook_size(path: Path) -> None:
+    """The parser allocates a sheet's whole rectangle, so one stray cell far away could exhaust memory."""
+    with zipfile.ZipFile(path) as archive:
+        check_bytes(sum(member.file_size for member in archive.infolist()))
+        for name in archive.namelist():
+            with archive.open(name) as member:
+                extent = re.search(rb'dimension ref="\w+:(([A-Z]+)(\d+))"', member.read(4096))
+            if extent:
+                columns = functools.reduce(lambda number, letter: 26 * number + letter - 64, extent[2], 0)
+                require(
+                    columns * int(extent[3]) <= MAX_WORKBOOK_CELLS,
+                    f"a sheet extends to cell {extent[1].decode()}, and the limit is {MAX_WORKBOOK_CELLS:,}"
+                    " cells. Delete the unused rows and columns, or save it as CSV.",
+                )

@@ -1,0 +1,75 @@
+"""What a recording's time axis says about its sample rate."""
+
+import numpy as np
+
+from hvdc_jax.data.resampling import RATE_TOLERANCE
+
+_HOLE = 1.5  # A step this many times too long has lost a sample.
+_JITTER_SPAN = 64  # Steps over which the jitter of time stamps averages out.
+
+
+def even_rate(time: np.ndarray) -> float | None:
+    """The rate of an evenly spaced axis, as the roundest number that fits it. None if it is uneven."""
+    if len(time) < 2 or not time[-1] > time[0]:
+        return None
+    mean = (len(time) - 1) / (time[-1] - time[0])
+    if not is_even_at(time, mean):
+        return None
+    # Only the rounding of the time values may be rounded away, so 30707.244140625 Hz stays what it is.
+    scatter = np.abs(time - time[0] - np.arange(len(time)) / mean).max()
+    slack = mean * (2 * scatter / (time[-1] - time[0]) + 1e-13)
+    return next(rate for digits in range(17) if abs((rate := float(f"{mean:.{digits}e}")) - mean) <= slack)
+
+
+def is_even_at(time: np.ndarray, rate: float) -> bool:
+    """Whether the times are those of this rate, but for the digits that the file left off."""
+    error = np.ptp(time - time[0] - np.arange(len(time)) / rate)
+    return bool(error <= 0.02 / rate or error <= 2 * _last_digit(time, 1 / rate))
+
+
+def typical_rate(time: np.ndarray) -> float:
+    """The rate at which most samples were taken."""
+    return even_rate(time) or float(f"{1 / np.median(_mean_steps(time)):.4g}")
+
+
+def slowest_rate(time: np.ndarray) -> float:
+    """The lowest rate that the axis keeps up for a while. A single hole does not count."""
+    from scipy import ndimage
+
+    if rate := even_rate(time):
+        return rate
+    steps = np.diff(time)
+    usual = ndimage.median_filter(steps, 5, mode="mirror")
+    without_holes = np.r_[0, np.cumsum(np.where(steps > _HOLE * usual, usual, steps))]
+    slowest, typical = float(f"{1 / _mean_steps(without_holes).max():.4g}"), typical_rate(time)
+    return typical if slowest * (1 + RATE_TOLERANCE) >= typical else slowest
+
+
+def long_steps(time: np.ndarray, rate: float) -> np.ndarray:
+    """[time - 1] flags: the steps that are too long for this rate, through a hole or slow sampling."""
+    steps, limit = np.diff(time) * rate, 1 + RATE_TOLERANCE
+    if is_even_at(time, rate):
+        return np.zeros(len(steps), bool)
+    return (steps > _HOLE) | ((steps > limit) & (_mean_steps(time) * rate > limit))
+
+
+def stretches(time: np.ndarray, rate: float) -> list[slice]:
+    """The runs of two or more samples that have no hole and are sampled fast enough for this rate."""
+    edges = np.r_[0, np.flatnonzero(long_steps(time, rate)) + 1, len(time)]
+    return [slice(int(edges[run]), int(edges[run + 1])) for run in np.flatnonzero(np.diff(edges) > 1)]
+
+
+def _mean_steps(time: np.ndarray) -> np.ndarray:
+    span = min(_JITTER_SPAN, len(time) - 1)
+    return np.pad((time[span:] - time[:-span]) / span, (span // 2, (span - 1) // 2), "edge")
+
+
+def _last_digit(time: np.ndarray, step: float) -> float:
+    """The place of the last digit that the times were printed with, if it is well below a step."""
+    far_end = time[-50:] if abs(time[-1]) > abs(time[0]) else time[:50]
+    for place in 10.0 ** (np.floor(np.log10(step / 2.5)) - np.arange(3)):
+        if np.abs(far_end / place - np.round(far_end / place)).max() < 1e-3:
+            # Times on a coarser grid than that are exact, and what deviates there is a lost sample.
+            exact = np.abs(far_end / step - np.round(far_end / step)).max() < 1e-3
+            return 0.0 if exact else float(place)
+    return float(np.spacing(np.abs(far_end).max()))

@@ -1,0 +1,123 @@
+"""The .cfg part of a COMTRADE record, tidied for the `comtrade` package to parse."""
+
+import dataclasses
+import datetime
+import io
+import re
+from typing import Any
+
+from hvdc_jax.errors import InputError, require
+from hvdc_jax.formats.columns import check_size
+
+DATA_TYPES = {"ASCII": "", "BINARY": "<i2", "BINARY32": "<i4", "FLOAT32": "<f4"}
+_MOMENT = re.compile(r"(\d+)[/.-](\d+)[/.-](\d+)\s*,\s*(\d+):(\d+):(\d+)(?:\.(\d*))?")
+
+
+@dataclasses.dataclass(frozen=True)
+class Header:
+    """What a .cfg declares.
+
+    Attributes:
+        analog: The `comtrade` package's descriptions of the analog channels.
+        status: The status channels' names.
+        rates: (Hz, number of the last sample) for each rate. 0 Hz leaves the time to the time stamps.
+        data_type: A key of `DATA_TYPES`.
+        tick: Seconds per unit of a time stamp.
+        is_1991: Whether it follows the first revision.
+        start: Date and time of the first sample.
+        trigger: Date and time of the trigger.
+    """
+
+    analog: list[Any]
+    status: list[str]
+    rates: list[tuple[float, int]]
+    data_type: str
+    tick: float
+    is_1991: bool
+    start: datetime.datetime | None
+    trigger: datetime.datetime | None
+
+    @property
+    def samples(self) -> int:
+        """How many samples it declares."""
+        return self.rates[-1][1]
+
+
+def parse_header(text: str) -> Header:
+    """Parses the text of a .cfg."""
+    import comtrade
+
+    lines = [line for raw in re.split(r"\r\n?|\n", text) if (line := raw.replace("\x1a", "").strip())]
+    counts = re.match(r"\d+\s*,\s*(\d{1,15})\s*A\s*,\s*(\d{1,15})\s*D", "".join(lines[1:2]), re.IGNORECASE)
+    if not counts:
+        raise InputError("it is not COMTRADE: the second line of a .cfg counts the channels, like 8,4A,4D.")
+    analog, status = int(counts[1]), int(counts[2])
+    check_size(1, analog + status)
+    end = 2 + analog + status
+    kinds = [k for k in range(end + 2, len(lines)) if lines[k].upper() in DATA_TYPES]
+    require(
+        kinds,
+        f"the .cfg declares {analog + status} channels, but is cut off or has no line after them that gives"
+        f" the data type ({', '.join(DATA_TYPES)}). Copy it again.",
+    )
+    timing, moments = _split_timing(lines[end : kinds[0]])
+    # The package trips over station names with commas, odd revisions and dates, so it gets none of them.
+    tidy = [",,1999", f"{analog + status},{analog}A,{status}D", *map(_fill_blanks, lines[2 : 2 + analog])]
+    tidy += [f"0,{line.partition(',')[2].split(',')[0]}" for line in lines[2 + analog : end]]
+    tidy += [*timing, "", "", lines[kinds[0]].upper(), *lines[kinds[0] + 1 : kinds[0] + 2]]
+    stream = io.StringIO("\n".join(tidy) + "\n")
+    config = comtrade.Cfg(ignore_warnings=True)
+    try:
+        config.read(stream)
+        require(config.ft in DATA_TYPES and len(config.sample_rates) == len(timing) - 2, "")
+    except ValueError:
+        line = stream.getvalue()[: stream.tell()].split("\n")[-2]
+        raise InputError(
+            f"the .cfg is malformed at or before the line {line[:80]!r}. Check it, and the counts of"
+            " channels and sample rates."
+        ) from None
+    rates = [(rate, last) for rate, last in config.sample_rates]
+    ends = [0, *(last for _, last in rates)]
+    require(
+        all(0 <= rate < 1e12 for rate, _ in rates) and ends == sorted(ends) and len(ends) > 1,
+        "the .cfg's sample rates must be positive, and their last sample numbers must rise.",
+    )
+    check_size(ends[-1], analog + status)
+    is_1991 = lines[0].count(",") < 2 or lines[0].rsplit(",", 1)[1].strip() in ("", "1991")
+    start, trigger = (_moment(line, month_first=is_1991) for line in [*moments, "", ""][:2])
+    tick = config.timemult * (1e-9 if any(re.search(r"\.\d{7}", line) for line in moments) else 1e-6)
+    names = [channel.name for channel in config.status_channels]
+    return Header(config.analog_channels, names, rates, config.ft, tick, is_1991, start, trigger)
+
+
+def _split_timing(lines: list[str]) -> tuple[list[str], list[str]]:
+    """The lines on frequency and rates, and the two dates after them."""
+    timing = [line for line in lines if ":" not in line and "/" not in line and line != ","]
+    if "," in "".join(timing[1:2]):  # The line frequency may be left blank.
+        timing.insert(0, "")
+    return timing, lines[-2:]
+
+
+def _fill_blanks(line: str) -> str:
+    """Recorders leave the range and the ratio empty."""
+    fields = line.split(",")
+    return ",".join(fields[:8] + [field.strip() or "0" for field in fields[8:]])
+
+
+def _moment(line: str, month_first: bool) -> datetime.datetime | None:
+    """None for a date that the recorder left out or got wrong: no sample depends on it."""
+    match = _MOMENT.match(line)
+    if not match:
+        return None
+    try:
+        day, month, year, hour, minute, second = map(int, match.groups()[:6])
+        if len(match[1]) == 4:
+            year, day = day, year
+        elif month > 12 or (month_first and day <= 12):
+            day, month = month, day
+        if year < 100:
+            year += 2000 if year < 69 else 1900
+        microsecond = int((match[7] or "")[:6].ljust(6, "0"))
+        return datetime.datetime(year, month, day, hour, minute, second, microsecond)
+    except (ValueError, OverflowError):
+        return None

@@ -1,0 +1,65 @@
+"""PSCAD's text output: NAME.inf lists the channels, and NAME_01.out, NAME_02.out ... hold ten each."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from hvdc_jax.data import sheets
+from hvdc_jax.data.names import distinct
+from hvdc_jax.data.recording import Recording
+from hvdc_jax.errors import InputError, listed, require
+from hvdc_jax.formats import tabular
+from hvdc_jax.formats.columns import check_size
+
+CHANNELS_PER_PART = 10
+PART_NAME = re.compile(r"(.+)_(\d{2,})\.out", re.IGNORECASE)
+_CHANNEL = re.compile(r'PGB\(\s*(\d{1,9})\s*\).*?Desc="([^"]*)"(?:.*?Units="([^"]*)")?', re.IGNORECASE)
+
+
+def read_run(inf: Path, encoding: str | None) -> Recording:
+    """Reads a run from its .inf."""
+    data = inf.read_bytes()
+    entries = _CHANNEL.findall(data.decode(sheets.find_encoding(data, inf, encoding), "replace"))
+    require(entries, 'it lists no PSCAD channels, such as PGB(1) Output Desc="Ia". Is it a PSCAD .inf?')
+    check_size(1, len(entries))
+    require(
+        [int(number) for number, _, _ in entries] == list(range(1, len(entries) + 1)),
+        "its PGB numbers do not count up from 1, so names cannot be matched to columns. Run the case again.",
+    )
+    time, values = np.empty(0), np.empty((0, 0))
+    for index, part in enumerate(_parts(inf, len(entries))):
+        first = index * CHANNELS_PER_PART
+        columns = _read_part(part, min(CHANNELS_PER_PART, len(entries) - first))
+        if index == 0:
+            check_size(len(columns[0]), len(entries))
+            time, values = np.array(columns[0], np.float64), np.empty((len(entries), len(columns[0])))
+        require(
+            np.array_equal(columns[0], time, equal_nan=True),
+            f"{part.name} has other times ({len(columns[0])} rows) than the first part ({len(time)} rows)."
+            " It is cut off or left from another run: run the case again.",
+        )
+        for channel, column in enumerate(columns[1:], first):
+            values[channel] = column
+    names = distinct(name.strip() for _, name, _ in entries)
+    return Recording(time, values.T, names, tuple(unit.strip() for _, _, unit in entries))
+
+
+def _parts(inf: Path, channels: int) -> list[Path]:
+    present = {path.name.lower(): path for path in inf.parent.iterdir()}
+    names = [f"{inf.stem}_{k + 1:02}.out" for k in range(-(-channels // CHANNELS_PER_PART))]
+    missing = [name for name in names if name.lower() not in present]
+    require(not missing, f"its data is missing: {listed(missing)}. Copy every part beside it.")
+    return [present[name.lower()] for name in names]
+
+
+def _read_part(part: Path, channels: int) -> list[np.ndarray]:
+    try:
+        columns = list(tabular.read_columns(part, "utf-8").values)
+    except InputError as error:
+        raise InputError(f"{part.name}: {error}") from None
+    require(
+        len(columns) == channels + 1,
+        f"{part.name} has {len(columns) - 1} channels where the .inf lists {channels}. Run the case again.",
+    )
+    return columns
