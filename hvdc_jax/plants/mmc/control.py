@@ -64,7 +64,7 @@ def regulate(
     state, leg_drive = _circulating_loops(
         circuit, control, state, frame.doubled(), circulating_current(measured.arm_current)
     )
-    return state, 0.5 - (SIDE_SIGN * frame.to_phases(*emf) + leg_drive) / point.dc_voltage
+    return state, 0.5 - (frame.to_phases(*emf) * SIDE_SIGN + leg_drive) / point.dc_voltage
 
 
 def ac_power(voltage: _DQ, current: _DQ) -> tuple[jax.Array, jax.Array]:
