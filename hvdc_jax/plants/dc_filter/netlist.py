@@ -58,7 +58,7 @@ class Netlist:
         self._ammeters = [part for part in elements if isinstance(part, Ammeter)]
         inductors = [part for part in elements if isinstance(part, Inductor)]
         nodes = sorted({node for part in elements for node in (part.start, part.end)} - {GROUND})
-        branches = [part.name for part in (*inductors, *self._ammeters)]
+        branches = [part.name for part in inductors] + [part.name for part in self._ammeters]
         rows = np.eye(len(nodes) + len(branches))
         self._states = len(nodes) + len(inductors)
         self._potentials = {GROUND: np.zeros(len(rows)), **dict(zip(nodes, rows, strict=False))}

@@ -36,7 +36,7 @@ def steady_state(network: Network, angular_frequencies: Array, emfs: Array, time
     The extended state is x, then the cosine of each frequency, then the sine of each.
     """
     responses = jax.lax.map(lambda frequency: phasor_response(network, frequency), angular_frequencies)
-    rotors = jnp.exp(1j * jnp.outer(times, angular_frequencies))
+    rotors = jnp.exp(1j * times[:, None] * angular_frequencies)
     unknowns = jnp.einsum("fus,fs,tf->tu", responses, emfs, rotors).real
     return jnp.hstack([unknowns[:, : len(network.storage)], rotors.real, rotors.imag])
 
@@ -55,7 +55,7 @@ def discretise(
     slopes, ammeter_currents = solved[:states], solved[states:]
     rotation = jnp.kron(jnp.array([[0.0, -1.0], [1.0, 0.0]]), jnp.diag(angular_frequencies))
     system = jnp.vstack([slopes, jnp.pad(rotation, ((0, 0), (states, 0)))])
-    readout = probes @ jnp.vstack([jnp.eye(states, len(system)), ammeter_currents])
+    readout = jnp.matmul(probes, jnp.vstack([jnp.eye(states, len(system)), ammeter_currents]))
     return jax.scipy.linalg.expm(system * step, max_squarings=48), readout
 
 

@@ -7,7 +7,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.linalg  # noqa: F401  Loads the LAPACK that JAX calls, so that its threads can be limited.
 from jax.sharding import Mesh, PartitionSpec
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from hvdc_jax.plants.dc_filter import measurement
@@ -54,7 +56,13 @@ def record_all(recorder: Recorder, seed: int, count: int, case_at: Callable[[int
         (count, recorder.end_sample - recorder.first_sample, len(measurement.UNITS)), np.float32
     )
     progress = tqdm(total=count, desc="Simulating the DC filter", unit="record", delay=2, disable=None)
-    with progress, jax.enable_x64(True), jax.default_matmul_precision("highest"):
+    # The matrices are small, and idle BLAS threads would spin on the cores that the devices need.
+    with (
+        progress,
+        threadpool_limits(1, "blas"),
+        jax.enable_x64(True),
+        jax.default_matmul_precision("highest"),
+    ):
         for start in range(0, count, size):
             kept = min(size, count - start)
             cases = [case_at(start + offset) for offset in range(kept)]
