@@ -6,6 +6,8 @@ transient in ngspice alone. Every transformer is a 0 V source, and the fault is 
 
 import itertools
 import math
+from collections.abc import Sequence
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -13,10 +15,15 @@ import numpy as np
 from hvdc_jax.plants.dc_filter import circuit, network, transient
 from hvdc_jax.plants.dc_filter.faults import FAULT_POINTS
 from hvdc_jax.plants.dc_filter.netlist import GROUND, Inductor, Netlist
+from hvdc_jax.plants.dc_filter.parameters import Converter, Filter, Line, Plant
+from hvdc_jax.plants.dc_filter.transient import Case, OperatingState
+from tests.plants import ngspice
+
+Values = dict[str, float]
 
 LINE_ENDS = ("A1", "A2", "B1", "B2")
 # The vectors that add up to each channel, with their factors.
-CHANNELS = {
+CHANNELS: dict[str, Values] = {
     "IZ1T11rms": {"i(vunbalance_C1)": 1},
     "IZ1T12rms": {"i(vunbalance_C2)": 1},
     "IZ1Mrms": {"i(vlow1)": 1},
@@ -46,13 +53,22 @@ FAULT_NODES = {
 }
 
 
-def channels(time, vectors, names, at):
-    """[time, channel] instantaneous values from what ngspice returned."""
+def solve(text: str, folder: Path, names: Sequence[str], at: np.ndarray) -> np.ndarray:
+    """Runs a netlist, and gives the [time, channel] instantaneous values of these channels at these times."""
+    time, vectors = ngspice.run(text, folder, VECTORS)
     waves = [sum(factor * vectors[vector] for vector, factor in CHANNELS[name].items()) for name in names]
     return np.stack([np.interp(at, time, wave) for wave in waves], axis=1)
 
 
-def netlist(plant, state, label, fault_resistance, fault_time, duration, step):
+def netlist(
+    plant: Plant,
+    state: OperatingState,
+    label: str,
+    fault_resistance: float,
+    fault_time: float,
+    duration: float,
+    step: float,
+) -> str:
     """One record's netlist. An infinite `fault_resistance` leaves the plant healthy."""
     emfs, voltages, currents = _from_library(plant, state, label, fault_resistance)
     tenth = int(label[1:]) - 108
@@ -80,13 +96,16 @@ def netlist(plant, state, label, fault_resistance, fault_time, duration, step):
 
 
 @jax.jit
-def _sources_and_start(case):
+def _sources_and_start(case: Case) -> tuple[jax.Array, jax.Array]:
     emfs = transient.source_phasors(case)
     healthy = jax.tree.map(lambda matrices: matrices[0], case.stages)
     return emfs, network.steady_state(healthy, case.angular_frequencies, emfs[0], np.zeros(1))[0]
 
 
-def _from_library(plant, state, label, fault_resistance):
+def _from_library(
+    plant: Plant, state: OperatingState, label: str, fault_resistance: float
+) -> tuple[np.ndarray, Values, Values]:
+    """The [stage, order, converter] EMFs, and the node voltages and inductor currents at 0 s."""
     case = transient.build_case(plant, state, FAULT_POINTS[label], fault_resistance)
     with jax.enable_x64(True):
         emfs, start = map(np.asarray, _sources_and_start(case))
@@ -98,12 +117,12 @@ def _from_library(plant, state, label, fault_resistance):
     return emfs, voltages, {name: start[rows.current(name).argmax()] for name in inductors}
 
 
-def _reactor(name, start, end, henries, ohms, currents):
+def _reactor(name: str, start: str, end: str, henries: float, ohms: float, currents: Values) -> list[str]:
     return [f"l_{name} {start} x_{name} {henries} ic={currents[name]}", f"r_{name} x_{name} {end} {ohms}"]
 
 
-def _converters(converter, emfs, fault_time, currents):
-    def emf(index):
+def _converters(converter: Converter, emfs: np.ndarray, fault_time: float, currents: Values) -> list[str]:
+    def emf(index: int) -> str:
         before, after = (
             "+".join(
                 f"{abs(phasor)}*cos({2 * math.pi * converter.frequency * order}*time+({np.angle(phasor)}))"
@@ -124,7 +143,7 @@ def _converters(converter, emfs, fault_time, currents):
     ]
 
 
-def _bank(bank, values, share, bottom, taps):
+def _bank(bank: str, values: Filter, share: float, bottom: str, taps: Values) -> list[str]:
     arm, left, right = values.bank_capacitance * share, f"{bank}_left", f"{bank}_right"
     upper, lower = [("entry", left, arm)], [(left, bottom, arm)]
     if bank in taps:
@@ -143,7 +162,7 @@ def _bank(bank, values, share, bottom, taps):
     return lines
 
 
-def _tuning(n, values, frequency, currents):
+def _tuning(n: int, values: Filter, frequency: float, currents: Values) -> list[str]:
     top, middle, low = f"above_l1_{n}", f"above_tank_{n}", f"below_tank_{n}"
     loss = 2 * math.pi * 12 * frequency / values.reactor_quality
     return [
@@ -156,7 +175,7 @@ def _tuning(n, values, frequency, currents):
     ]
 
 
-def _lines(line, metallic, currents):
+def _lines(line: Line, metallic: bool, currents: Values) -> list[str]:
     km = line.length_km / line.sections
     ends = {1: ("pole_A", "pole_B"), 2: ("neutral_A", "neutral_B") if metallic else ("0", "0")}
     lines = []
