@@ -5,11 +5,33 @@ from typing import Any
 
 # Resolved on first use, so that `--help` and the file readers do not wait for JAX.
 _HOMES = {
+    "ChannelMap": "data.channel_map",
+    "Classifier": "diagnosis.classifier",
     "Dataset": "data.dataset",
     "InputError": "errors",
+    "Method": "training.method",
+    "Minibatch": "training.minibatch",
+    "Model": "diagnosis.model",
+    "Preprocessing": "training.preprocessing",
     "Recording": "data.recording",
+    "Results": "study.results",
+    "Verdict": "diagnosis.verdict",
     "configure": "runtime",
+    "describe": "report.inspection",
+    "evaluate": "study.evaluation",
+    "evaluate_sweep": "study.evaluation",
+    "import_recordings": "formats.importing",
+    "load_config": "configs.loading",
+    "load_results": "study.folder",
+    "plot": "report.inspection",
+    "plot_verdict": "report.explanation",
     "read_recording": "formats.read",
+    "register": "training.table",
+    "scenario": "plants.scenarios",
+    "simulate": "plants.scenarios",
+    "sweep": "study.runner",
+    "train": "diagnosis.fitting",
+    "write_report": "report.page",
 }
 __all__ = sorted(_HOMES)
 

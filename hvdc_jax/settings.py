@@ -2,12 +2,12 @@
 
 import dataclasses
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
 
-from hvdc_jax.errors import InputError, unknown_name
+from hvdc_jax.errors import InputError, require, unknown_name
 
 Settings = TypeVar("Settings")
 
@@ -31,6 +31,7 @@ def with_values(settings: Settings, values: Mapping[str, Any]) -> Settings:
             raise unknown_name("setting", name, known)
         default = getattr(settings, name)
         nested = dataclasses.is_dataclass(default)
+        require(not nested or isinstance(value, Mapping), f"{name} has fields of its own. Set one of those.")
         changes[name] = with_values(default, value) if nested else like(default, value, name)
     return dataclasses.replace(settings, **changes)  # type: ignore[type-var]
 
@@ -38,7 +39,7 @@ def with_values(settings: Settings, values: Mapping[str, Any]) -> Settings:
 def like(default: Any, value: Any, name: str) -> Any:
     """`value` in the type of `default`. One item stands for a tuple of one."""
     if isinstance(default, tuple):
-        items = value if isinstance(value, list | tuple | np.ndarray) else [value]
+        items = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
         if default and all(type(item) is type(default[0]) for item in default):
             return tuple(like(default[0], item, name) for item in items)
         return tuple(like((), item, name) if isinstance(item, list) else item for item in items)
@@ -52,6 +53,13 @@ def like(default: Any, value: Any, name: str) -> Any:
             return int(value)  # type: ignore[call-overload]
     kind = {bool: "True or False", str: "text", int: "a whole number"}.get(type(default), "a number")
     raise InputError(f"{name} must be {kind}, not {value!r}.")
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    """`value` as an int, if it is one and at least `least`."""
+    number = like(0, value, name)
+    require(number >= least, f"{name} must be at least {least}, not {value}.")
+    return number
 
 
 def _is_plain(value: Any) -> bool:

@@ -121,6 +121,17 @@ class Dataset:
             healthy=self.healthy if self.healthy in labels.tolist() else None,
         )
 
+    def resampled(self, sample_rate: float) -> "Dataset":
+        """The records at a lower sample rate, with anti-aliasing."""
+        from hvdc_jax.data.resampling import resample
+
+        require(
+            0 < sample_rate <= self.sample_rate,
+            f"sample_rate must be positive and at most the data's {self.sample_rate:g} Hz, not {sample_rate:g}.",
+        )
+        signals = resample(self.signals, self.sample_rate, sample_rate)
+        return dataclasses.replace(self, signals=as_signals(signals), sample_rate=float(sample_rate))
+
     @functools.cached_property
     def classes(self) -> np.ndarray:
         """The distinct labels, sorted."""

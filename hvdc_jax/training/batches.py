@@ -67,6 +67,8 @@ class Trainer:
 
     def run(self, jobs: Sequence[Job], most_rows: int) -> Iterator[list[Outcome]]:
         """Yields the outcomes chunk by chunk. No job has over `most_rows`, which fixes the shapes."""
+        if not jobs:
+            return
         method, (records, samples, _) = self.method, self.data.signals.shape
         classes, copies = len(self.data.classes), method.preprocessing.copies(samples)
         mesh = Mesh(np.array(jax.devices()), ("repeat",))

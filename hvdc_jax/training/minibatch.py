@@ -25,6 +25,8 @@ class Minibatch:
         momentum: SGD's momentum, or Adam's first-moment decay.
         l2: The factor of the penalty 1/2 sum W^2 on kernels.
         balanced: Whether each class weighs the same, whatever its size.
+        gain_jitter: Each time an example is drawn, all its channels are multiplied by one factor, whose
+            logarithm has this standard deviation. It teaches that ratios matter more than levels.
     """
 
     epochs: int = 30
@@ -34,6 +36,7 @@ class Minibatch:
     momentum: float = 0.9
     l2: float = 0.0
     balanced: bool = False
+    gain_jitter: float = 0.0
 
     def __post_init__(self) -> None:
         if self.optimizer not in _OPTIMIZERS:
@@ -57,9 +60,15 @@ def fit(task: Task, key: jax.Array) -> Fit:
     weights = task.weights(settings.balanced) * count / settings.batch_size
 
     def loss(params: Any, state: Variables, batch: jax.Array, key: jax.Array) -> tuple[jax.Array, Variables]:
+        key, gain_key = jax.random.split(key)
+        gain = (
+            jnp.exp(settings.gain_jitter * jax.random.normal(gain_key, (len(batch), 1, 1)))
+            if settings.gain_jitter
+            else 1.0
+        )
         logits, state = task.network.apply(
             {"params": params, **state},
-            task.inputs(batch),
+            task.inputs(batch, gain),
             train=True,
             mutable=list(state),
             rngs={"dropout": key},

@@ -1,7 +1,7 @@
 """The table of methods."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from hvdc_jax.errors import require, unknown_name
@@ -54,7 +54,7 @@ _ROWS = (
         "ae_dnn",
         StackedAutoencoder(),
         full_batch.Pretraining(),
-        Preprocessing("sample_range"),
+        Preprocessing("channel_range"),
         full_batch.fit_autoencoder,
         row_space.prepare,
         aligned=True,
@@ -65,6 +65,7 @@ _ROWS = (
     *ABLATIONS.values(),
 )
 METHODS = {method.name: method for method in _ROWS}
+DEFAULT = "rocket"
 
 
 def register(method: Method) -> Method:
@@ -83,3 +84,28 @@ def resolve(method: str | Method, settings: Mapping[str, Any] | None = None) -> 
             raise unknown_name("method", str(method), METHODS)
         method = METHODS[method]
     return method.configured(settings or {})
+
+
+def resolve_all(
+    methods: Iterable[str | Method], settings: Mapping[str, Mapping[str, Any]]
+) -> tuple[Method, ...]:
+    """Rows with their own entry of `settings` applied, over those under "all" that they have."""
+    rows = [resolve(method) for method in methods]
+    known = METHODS | {row.name: row for row in rows}
+    for name, values in settings.items():
+        require(
+            isinstance(values, Mapping), f'Settings go under a method or "all", as in settings.all.{name}.'
+        )
+        if name != "all" and values:
+            resolve(known.get(name, name), values)
+    common = settings.get("all", {})
+    names = {name for row in known.values() for name in row.settings}
+    for name in common.keys() - names:
+        raise unknown_name("setting", name, sorted(names))
+    return tuple(
+        row.configured(
+            {name: common[name] for name in common.keys() & row.settings.keys()}
+            | dict(settings.get(row.name, {}))
+        )
+        for row in rows
+    )

@@ -1,0 +1,144 @@
+"""What the commands share: flags, help, errors and output. It imports nothing slow, so that help is quick."""
+
+import json
+import logging
+import math
+import os
+import sys
+import textwrap
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from absl import flags
+
+from hvdc_jax import runtime
+from hvdc_jax.errors import InputError, require, unknown_name
+
+if TYPE_CHECKING:
+    from ml_collections import ConfigDict
+
+_OVERRIDE = "--config."
+
+
+class Command:
+    """One binary's flags, apart from those that libraries define, and the way to run it.
+
+    Args:
+        usage: The text that --help opens with: what the command does, and an example.
+        arguments: The name of its positional arguments, if it needs any.
+        uses_jax: Whether to apply the process-wide JAX settings before it starts.
+    """
+
+    def __init__(self, usage: str | None, arguments: str = "", uses_jax: bool = True) -> None:
+        self.flags = flags.FlagValues()
+        self.flags.set_gnu_getopt(True)
+        self._usage, self._arguments, self._uses_jax = usage or "", arguments, uses_jax
+        self._required: list[str] = []
+        self._overrides: dict[str, str] = {}
+
+    def text(self, name: str, description: str, required: bool = False) -> flags.FlagHolder:
+        self._required += [name] * required
+        return flags.DEFINE_string(name, None, description, flag_values=self.flags)
+
+    def number(self, name: str, description: str) -> flags.FlagHolder:
+        return flags.DEFINE_float(name, None, description, flag_values=self.flags)
+
+    def switch(self, name: str, description: str) -> flags.FlagHolder:
+        return flags.DEFINE_bool(name, False, description, flag_values=self.flags)
+
+    def config(self) -> Callable[[], "ConfigDict"]:
+        """Defines --config, and returns the function that loads it."""
+        name = self.text(
+            "config",
+            "demo, mmc_paper, dc_filter_paper, dc_filter_ablation, own_data (the default with --data), or the"
+            " path of a config file. --config.FIELD=VALUE overrides a field.",
+        )
+
+        def load() -> "ConfigDict":
+            has_data = "data" in self.flags and self.flags["data"].value
+            require(name.value or has_data, "--config is missing. Try --config=demo.")
+            from hvdc_jax.configs.loading import load_config, parse_value
+
+            overrides = {field: parse_value(text) for field, text in self._overrides.items()}
+            return load_config(name.value or "own_data", overrides)
+
+        return load
+
+    def run(self, main: Callable[[list[str]], int | None], interrupted: str = "") -> None:
+        """Calls `main` with the positional arguments, and exits with the status that it returns."""
+        if {"--help", "-h", "--helpfull"} & set(sys.argv):
+            print(self._help())
+            return
+        _show_messages()
+        try:
+            arguments = self._parse(sys.argv[1:])
+            if self._uses_jax:
+                runtime.configure()
+            sys.exit(main(arguments))
+        except BrokenPipeError:  # The reader, such as `head`, has had enough.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(1)
+        except (InputError, OSError) as error:
+            sys.exit(f"Error: {error}")
+        except KeyboardInterrupt:
+            print(f"\nInterrupted. {interrupted}".rstrip(), file=sys.stderr)
+            sys.exit(130)
+
+    def _parse(self, argv: list[str]) -> list[str]:
+        plain, words = [], iter(argv)
+        for word in words:
+            if word.startswith(_OVERRIDE) and "config" in self.flags:
+                field, equals, value = word.removeprefix(_OVERRIDE).partition("=")
+                self._overrides[field] = value if equals else next(words, "")
+            else:
+                plain.append(word)
+        try:
+            arguments = self.flags(["hvdc-jax", *plain])[1:]
+        except flags.UnrecognizedFlagError as error:
+            raise unknown_name("flag", f"--{error.flagname}", (f"--{name}" for name in self.flags)) from None
+        except flags.Error as error:
+            raise InputError(str(error)) from None
+        for name in self._required:
+            require(self.flags[name].value, f"--{name} is missing: {self.flags[name].help}")
+        require(arguments or not self._arguments, f"{self._arguments} is missing. See --help.")
+        require(
+            self._arguments or not arguments,
+            f"Unexpected {' '.join(arguments)!r}. Flags look like --name=value.",
+        )
+        return arguments
+
+    def _help(self) -> str:
+        rows = (
+            textwrap.fill(
+                self.flags[name].help, 100, initial_indent=f"  --{name:15} ", subsequent_indent=" " * 20
+            )
+            for name in self.flags
+        )
+        return "\n".join([self._usage.strip(), "", "Flags:", *rows])
+
+
+def print_rows(rows: Iterable[Mapping[str, Any]], as_json: bool) -> None:
+    """Prints results as JSON lines, or as a table."""
+    if as_json:
+        for row in rows:
+            cells = {name: None if isinstance(v, float) and math.isnan(v) else v for name, v in row.items()}
+            print(json.dumps(cells), flush=True)
+    else:
+        import pandas as pd
+
+        table = pd.DataFrame(rows).dropna(axis="columns", how="all")
+        print(table.to_string(index=False, na_rep="-", float_format="{:.4f}".format))
+
+
+def say(message: str) -> None:
+    """Tells the user something that is not a result."""
+    print(message, file=sys.stderr)
+
+
+def _show_messages() -> None:
+    """Ours go to standard error as plain lines, and a console that lacks a label's letters escapes them."""
+    logger = logging.getLogger("hvdc_jax")
+    logger.handlers, logger.propagate = [logging.StreamHandler()], False
+    logging.getLogger("absl").setLevel(logging.ERROR)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,0 +1,145 @@
+"""A trained model: raw signals in, labels out."""
+
+import dataclasses
+import functools
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hvdc_jax.data.dataset import Dataset, Label, as_signals, check_finite
+from hvdc_jax.data.recording import Recording
+from hvdc_jax.diagnosis import checkpoint
+from hvdc_jax.diagnosis.calibration import Calibration, probabilities
+from hvdc_jax.diagnosis.novelty import Envelope
+from hvdc_jax.errors import require
+from hvdc_jax.files import PathLike
+from hvdc_jax.training.method import Method, record_scores, window_scores
+from hvdc_jax.training.task import Variables
+
+if TYPE_CHECKING:
+    from hvdc_jax.data.channel_map import ChannelMapLike
+    from hvdc_jax.diagnosis.verdict import Verdict
+
+_BLOCK_BYTES = 2**25  # The most that goes to the device at once.
+_window_scores = jax.jit(window_scores, static_argnums=(0, 1))
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A method with its trained variables. Get one from `hvdc_jax.train` or `Model.load`.
+
+    Attributes:
+        method: The method, with the settings that it was trained with.
+        variables: The network's variables and the fitted scaling.
+        classes: The labels, in the order of `predict_proba`'s columns.
+        channels: The channels that it takes, in order.
+        units: Their units.
+        sample_rate: In Hz.
+        samples: The length of the training records.
+        healthy: The label that means "no fault", if there is one.
+        calibration: From cross-validation on the training records. A sweep's checkpoints have none.
+        envelope: What the training records looked like. A sweep's checkpoints have none.
+    """
+
+    method: Method
+    variables: Variables
+    classes: np.ndarray
+    channels: tuple[str, ...]
+    units: tuple[str, ...]
+    sample_rate: float
+    samples: int
+    healthy: Label | None
+    calibration: Calibration | None = None
+    envelope: Envelope | None = None
+
+    @classmethod
+    def of(cls, method: Method, variables: Variables, data: Dataset) -> "Model":
+        """The model that variables trained on `data` make."""
+        samples = data.signals.shape[1]
+        return cls(
+            method,
+            variables,
+            data.classes,
+            data.channels,
+            data.units,
+            data.sample_rate,
+            samples,
+            data.healthy,
+        )
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Model":
+        """Restores a model that `save` wrote."""
+        return cls(**checkpoint.read(path))
+
+    def save(self, path: PathLike, overwrite: bool = False) -> None:
+        """Writes a folder with an Orbax checkpoint."""
+        checkpoint.write(
+            path, {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}, overwrite
+        )
+
+    def predict(self, signals: ArrayLike) -> np.ndarray:
+        """The label of each [time, channel] record. Unlike `diagnose`, it never answers "unknown"."""
+        return self.classes[self.predict_proba(signals).argmax(axis=-1)]
+
+    def predict_proba(self, signals: ArrayLike) -> np.ndarray:
+        """[record, class] probabilities for [record, time, channel] signals in the model's units."""
+        lone = getattr(signals, "shape", ())[1:] == (len(self.channels),)  # One [time, channel] record.
+        records = as_signals(np.asarray(signals)[None] if lone else signals)
+        self._check(records)
+        temperature = self.calibration.temperature if self.calibration else 1.0
+        result = probabilities(self._logits(records), temperature)
+        require(np.isfinite(result).all(), "The signals are too large for this model. Check their units.")
+        return result[0] if lone else result
+
+    def diagnose(self, recording: "Recording | PathLike", channel_map: "ChannelMapLike" = None) -> "Verdict":
+        """The verdict on a recording, or on its file. Channels, units and sample rate are converted."""
+        from hvdc_jax.diagnosis.verdict import diagnose
+
+        return diagnose(self, recording, channel_map)
+
+    @functools.cached_property
+    def network(self) -> Any:
+        """The linen module that `variables` belong to."""
+        return self.method.network(len(self.classes))
+
+    @property
+    def window(self) -> int:
+        """The samples that the network sees at a time."""
+        return self.method.preprocessing.length(self.samples)
+
+    @functools.cached_property
+    def _placed(self) -> Variables:
+        return jax.device_put(self.variables)
+
+    def _check(self, records: np.ndarray) -> None:
+        _, samples, channels = records.shape
+        windowed = self.window < self.samples
+        require(
+            channels == len(self.channels)
+            and (samples >= self.window if windowed else samples == self.samples),
+            f"The model takes records of {'at least ' * windowed}{self.window} samples x {len(self.channels)}"
+            f" channels, not {samples} x {channels}. `diagnose` converts and scans other recordings.",
+        )
+        check_finite(records, self.channels)
+
+    def _logits(self, records: np.ndarray) -> np.ndarray:
+        # Blocks of a power of two keep the number of compiled programs small.
+        most = 1 << max(_BLOCK_BYTES // records[0].nbytes, 1).bit_length() - 1
+        size = min(most, 1 << (len(records) - 1).bit_length())
+        scores = []
+        for first in range(0, len(records), size):
+            block = records[first : first + size]
+            padded = block if len(block) == size else np.resize(block, (size, *block.shape[1:]))
+            scores.append(
+                np.asarray(_window_scores(self.network, self.window, self._placed, padded))[: len(block)]
+            )
+        return record_scores(np.concatenate(scores))
+
+    def __repr__(self) -> str:
+        return (
+            f"Model({self.method.name}, {len(self.classes)} classes, records of {self.samples} samples"
+            f" x {len(self.channels)} channels at {self.sample_rate:g} Hz)"
+        )

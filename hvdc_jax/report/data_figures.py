@@ -1,0 +1,71 @@
+"""Figures of signals."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from hvdc_jax.data.dataset import Dataset
+from hvdc_jax.report import drawing
+
+MOST_CHANNELS = 36
+MOST_CLASSES = 30
+_OVERLAID_CHANNELS = 10
+
+
+def waveforms(data: Dataset) -> Figure:
+    """The first record of each class: a panel per class, or per channel where channels are many or unlike."""
+    rows = np.unique(data.targets, return_index=True)[1][:MOST_CLASSES]
+    classes = data.labels[rows].tolist()
+    names = [drawing.with_unit(*pair) for pair in zip(data.channels, data.units, strict=True)][:MOST_CHANNELS]
+    signals = data.signals[rows, :, :MOST_CHANNELS]
+    by_class = len(names) <= _OVERLAID_CHANNELS and len(set(data.units)) == 1
+    titles, keys = (classes, names) if by_class else (names, classes)
+    curves = signals.transpose((0, 2, 1) if by_class else (2, 0, 1))
+    time = np.arange(signals.shape[1]) / data.sample_rate
+    columns = 2 if len(titles) <= 8 else 4
+    figure, axes = drawing.panels(len(titles), columns, (10.4 / columns, 1.6), sharey=by_class)
+    for panel, title, group in zip(axes, titles, curves, strict=True):
+        shades = drawing.colours(len(keys))
+        lines = [
+            drawing.trace(panel, time, curve, color=shade)[0]
+            for curve, shade in zip(group, shades, strict=True)
+        ]
+        panel.set_title(drawing.short(title, 40), loc="left")
+    for panel in axes[-columns:]:
+        panel.set_xlabel("time in the record (s)")
+    drawing.legend(figure, lines, keys)
+    return figure
+
+
+def channel_traces(
+    time: np.ndarray, values: np.ndarray, channels: Sequence[str], units: Sequence[str]
+) -> Figure:
+    """One recording, a panel per channel."""
+    count = min(len(channels), MOST_CHANNELS)
+    columns = 1 if count <= 6 else 3
+    figure, axes = drawing.panels(count, columns, (10.4 / columns, 1.3))
+    for index, panel in enumerate(axes):
+        drawing.trace(panel, time, values[:, index], color="#1f4e79")
+        panel.set_title(drawing.with_unit(channels[index], units[index]), loc="left")
+        panel.set_xlim(time[0], time[-1])
+    for panel in axes[-columns:]:
+        panel.set_xlabel("time (s)")
+    if count < len(channels):
+        figure.suptitle(f"The first {count} of {len(channels)} channels")
+    return figure
+
+
+def correlation_matrix(r: np.ndarray, channels: Sequence[str], kept: np.ndarray) -> Figure:
+    """Pearson's r between channels. Those that the filters masked are in brackets."""
+    side = min(4 + 0.15 * len(channels), 10)
+    figure, (axes,) = drawing.panels(1, 1, (side + 1, side))
+    figure.colorbar(axes.imshow(r, cmap="RdBu_r", vmin=-1, vmax=1), shrink=0.7, label="Pearson r")
+    if len(channels) <= 64:
+        names = [
+            drawing.short(name) if keep else f"[{drawing.short(name)}]"
+            for name, keep in zip(channels, kept, strict=True)
+        ]
+        axes.set_xticks(range(len(names)), names, rotation=90)
+        axes.set_yticks(range(len(names)), names)
+    return figure

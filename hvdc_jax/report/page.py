@@ -1,0 +1,53 @@
+"""report.html, with its figures and tables as files beside it."""
+
+import base64
+import json
+from pathlib import Path
+
+import jinja2
+
+from hvdc_jax.errors import InputError
+from hvdc_jax.files import PathLike, staged
+from hvdc_jax.report import drawing, tables
+from hvdc_jax.report.sections import sections
+from hvdc_jax.study.folder import SweepFolder, load_results
+from hvdc_jax.study.results import Results, planned_keys
+
+
+def write_report(study: Results | PathLike, folder: PathLike | None = None) -> Path:
+    """Writes report.html, figures/ and tables/, by default into the sweep's own folder. Returns the page's path."""
+    results = study if isinstance(study, Results) else load_results(study)
+    if (target := Path(folder) if folder else results.workdir) is None:
+        raise InputError("This study has no workdir. Give the folder to write the report to.")
+    shown = []
+    with drawing.style():
+        for section in sections(results):
+            images = {}
+            for name, figure in section.figures.items():
+                image = target / "figures" / f"{name}.png"
+                drawing.save(figure, image)
+                figure.set_layout_engine(
+                    "none"
+                )  # The layout is settled, and working it out is the slow part.
+                drawing.save(figure, image.with_suffix(".pdf"))
+                images[name] = base64.b64encode(image.read_bytes()).decode()
+            for name, table in {**section.tables, **section.files_only}.items():
+                tables.save(table, target / "tables", name)
+            grids = [
+                (list(table.columns), tables.cells(table)) for table in section.tables.values() if len(table)
+            ]
+            shown.append({"title": section.title, "text": section.text, "images": images, "tables": grids})
+    stored = results.workdir and SweepFolder(results.workdir).description()
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("hvdc_jax.report", "."), autoescape=True)
+    page = environment.get_template("report.html.jinja").render(
+        sections=shown,
+        data=results.data,
+        config=results.config,
+        finished=len(results.fits),
+        planned=len(planned_keys(results.config)),
+        diverged=int(results.table["diverged"].sum()),
+        record=json.dumps(stored or results.config, indent=1, ensure_ascii=False),
+    )
+    with staged(target / "report.html") as draft:
+        draft.write_text(page, "utf-8")
+    return target / "report.html"

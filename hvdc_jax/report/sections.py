@@ -1,0 +1,200 @@
+"""What the report holds. Each section appears where the study has what it needs."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+
+import jax
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from hvdc_jax.diagnosis.model import Model
+from hvdc_jax.report import data_figures, published, score_figures, tables
+from hvdc_jax.study import statistics
+from hvdc_jax.study.folder import SweepFolder
+from hvdc_jax.study.results import FitKey, Results
+from hvdc_jax.training import preprocessing, table
+from hvdc_jax.training.method import over_windows
+
+_CONFUSION_PROPORTIONS = (0.2, 0.5, 0.8)
+_MOST_METHODS_IN_DETAIL = 5
+_MOST_EMBEDDED = 1000
+
+
+@dataclasses.dataclass(frozen=True)
+class Section:
+    """Figures and tables by file name. Those in `files_only` are saved but not shown."""
+
+    title: str
+    text: str
+    figures: Mapping[str, Figure] = dataclasses.field(default_factory=dict)
+    tables: Mapping[str, pd.DataFrame] = dataclasses.field(default_factory=dict)
+    files_only: Mapping[str, pd.DataFrame] = dataclasses.field(default_factory=dict)
+
+
+def sections(results: Results) -> Iterator[Section]:
+    """In the order of the page."""
+    yield from _scores(results)
+    if not results.table["diverged"].all():
+        yield from _comparisons(results)
+        yield _confusions(results)
+        first = results.table[~results.table["diverged"]].iloc[0]
+        key = FitKey(first["method"], float(first["test_proportion"]), int(first["repeat"]))
+        curves = score_figures.training_curves(results, key.test_proportion)
+        yield Section(
+            "Training curves",
+            f"Training loss at test proportion {key.test_proportion:g}: the median, and the range over repeats.",
+            {"training_curves": curves},
+        )
+        yield from _features(results, key)
+        yield from _channels(results, key)
+    yield Section(
+        "Time",
+        "Medians. Fits run side by side, and each is charged its share of the wall-clock time.",
+        {"time": score_figures.times(results.table)},
+        {"time": tables.times(results)},
+    )
+    yield Section(
+        "Waveforms", "The first record of each class.", {"waveforms": data_figures.waveforms(results.data)}
+    )
+
+
+def _scores(results: Results) -> Iterator[Section]:
+    scenario, rows = results.data.scenario, results.table
+    theirs: dict[str, dict[str, dict[float, float]]] = {"accuracy": {}, "detection_accuracy": {}}
+    for column, values in tables.published_scores(scenario).items():
+        for (method, share), value in values.items():
+            theirs.setdefault(column, {}).setdefault(method, {})[share] = value
+    text = "Mean over the repeats, and one standard deviation. Precision, recall and F1 are macro averages."
+    if source := {
+        "mmc_paper": published.MMC_SOURCE,
+        "dc_filter_paper": f"Tables 4 and 5 of {published.DC_FILTER_SOURCE}",
+    }.get(scenario):
+        text += (
+            f" The paper's figures are from {source}. Our data are simulated with our own model of the plant,"
+            " and are not the authors', so the two sets of figures are not measured on the same records."
+        )
+    if scenario == "dc_filter_paper":
+        text += " We split by record. The paper's figures fit a split by window, which leaks."
+    figures = {"accuracy": score_figures.accuracy(rows, theirs["accuracy"])}
+    yield Section("Accuracy", text, figures, {"scores": tables.scores(results)})
+    if results.data.healthy is not None:
+        yield Section(
+            "Detection",
+            f"Healthy ({results.data.healthy}) against faulty, taken from the predicted class.",
+            {"detection": score_figures.detection(rows, theirs["detection_accuracy"])},
+        )
+    if results.config["repeats"] > 1:
+        text = "The standard deviation of test accuracy over the repeats."
+        yield Section("Stability", text, {"standard_deviation": score_figures.spread(rows)})
+
+
+def _comparisons(results: Results) -> Iterator[Section]:
+    method = (
+        "The test is the corrected resampled t test, which allows for the overlap of the splits, and Holm's"
+        " adjustment covers the whole table."
+    )
+    if len(effects := statistics.main_effects(results.table)):
+        yield Section(
+            "Main effects",
+            f"Mean accuracy of the eight networks with a switch, less that of the eight without. {method}",
+            {"main_effects": score_figures.effects(effects)},
+            {"main_effects": tables.comparisons(effects)},
+        )
+    methods = results.config["methods"]
+    baseline = (
+        None if len(methods) <= _MOST_METHODS_IN_DETAIL else "drncnn" if "drncnn" in methods else methods[0]
+    )
+    if len(tests := statistics.compare_methods(results.table, baseline)):
+        yield Section(
+            "Paired comparisons",
+            f"Differences in test accuracy on the same splits. {method}",
+            tables={"comparisons": tables.comparisons(tests)},
+        )
+
+
+def _confusions(results: Results) -> Section:
+    finished = results.table[~results.table["diverged"]]
+    present = finished["test_proportion"].unique().tolist()
+    shares = [share for share in _CONFUSION_PROPORTIONS if share in present] or present[:3]
+    figures, counts = {}, {}
+    for share in shares:
+        accuracy = (
+            finished[finished["test_proportion"] == share].groupby("method", sort=False)["accuracy"].mean()
+        )
+        shown = (
+            list(accuracy.index)
+            if len(accuracy) <= _MOST_METHODS_IN_DETAIL
+            else ["drncnn" if "drncnn" in accuracy else accuracy.index[0]]
+        )
+        if len(results.data.classes) <= 12:
+            figures[f"confusion_{share:g}"] = score_figures.confusions(results, shown, share)
+        else:  # Each of these fills the page's width.
+            figures[f"confusion_{share:g}"] = score_figures.confusions(results, shown[:1], share)
+        counts |= {
+            f"confusion_{name}_{share:g}": tables.confusion(results, name, share) for name in accuracy.index
+        }
+    text = (
+        "Per cent of each true class, over all repeats. The folder tables/ has the counts for every method."
+    )
+    return Section("Confusion matrices", text, figures, files_only=counts)
+
+
+def _features(results: Results, first: FitKey) -> Iterator[Section]:
+    from sklearn.manifold import TSNE
+
+    keys = [
+        first._replace(method=name, repeat=0)
+        for name in ("drncnn", "cnn", first.method)
+        if name in table.METHODS
+    ]
+    paths = {key: SweepFolder(results.workdir).checkpoint_path(key) for key in keys if results.workdir}
+    key = next((key for key, path in paths.items() if key in results.fits and path.exists()), None)
+    if key is None:
+        return
+    model, rows = Model.load(paths[key]), results.fits[key].test_rows
+
+    def features(inputs: jax.Array, weights: dict) -> jax.Array:
+        logits, sown = model.network.apply(weights, inputs, train=False, mutable="intermediates")
+        return sown.get("intermediates", {}).get("head", {}).get("features", [logits])[0]
+
+    rows = rows[:: -(-len(rows) * model.method.preprocessing.copies(model.samples) // _MOST_EMBEDDED)]
+    compute = jax.jit(lambda variables, signals: over_windows(features, model.window, variables, signals))
+    learned = np.asarray(compute(model.variables, results.data.signals[rows]))
+    points = learned.reshape(-1, learned.shape[-1])
+    if len(points) < 8 or not np.ptp(points, axis=0).any():
+        return
+    plane = TSNE(perplexity=min(30, len(points) / 4), max_iter=500, random_state=0).fit_transform(points)
+    targets = np.repeat(results.data.targets[rows], learned.shape[1])
+    title = f"{key.method}, test proportion {key.test_proportion:g}, first repeat"
+    yield Section(
+        "Learned features",
+        "t-SNE of what enters the last layer, for the windows of test records.",
+        {"tsne": score_figures.embedding(plane, targets, results.data.classes.tolist(), title)},
+    )
+
+
+def _channels(results: Results, key: FitKey) -> Iterator[Section]:
+    data, fit = results.data, results.fits[key]
+    limit = results.config["settings"][key.method]["max_correlation"]
+    if limit == 1 and data.scenario != "dc_filter_paper":
+        return
+    rows = np.setdiff1d(np.arange(len(data)), fit.test_rows)
+    centre = np.mean([data.signals[row].mean(axis=0, dtype=np.float64) for row in rows], axis=0)
+    covariance = sum((x := data.signals[row] - centre).T @ x for row in rows) / len(rows)
+    r = np.asarray(preprocessing.correlation(covariance), float)
+    kept = np.mean([other.kept_channels for other in results.fits_of(*key[:2])], axis=0)
+    shares = pd.DataFrame({"channel": data.channels, "fits that keep it (%)": 100 * kept})
+    table_3 = f" The paper's are from Table 3 of {published.DC_FILTER_SOURCE}; our data are simulated."
+    yield Section(
+        "Channel selection",
+        "Correlation over the training records of the first split, with masked channels in brackets; the pairs"
+        f" that are most alike; and the channels that {key.method} does not always keep."
+        + table_3
+        * (data.scenario == "dc_filter_paper"),
+        {"correlation": data_figures.correlation_matrix(r, data.channels, fit.kept_channels)},
+        {
+            "correlated_pairs": tables.correlated_pairs(r, results, min(limit, 0.9)),
+            "masked_channels": shares[kept < 1],
+        },
+    )

@@ -1,0 +1,165 @@
+"""The report's tables, and their CSV and LaTeX forms."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from hvdc_jax.files import staged
+from hvdc_jax.report import published
+from hvdc_jax.study.results import Results
+
+_FORMULA = re.compile(r"^(?=[=+\-@\t\r])(?![+-]?\d+(\.\d+)?$)")
+_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "*": "{*}",
+    "\n": " ",
+}
+
+
+def scores(results: Results) -> pd.DataFrame:
+    """Mean and standard deviation by method and proportion, beside the paper's where the data are its scenario."""
+    groups = results.table.groupby(["method", "test_proportion"], sort=False)
+    table = pd.DataFrame({"fits": groups.size()})
+    if results.table["diverged"].any():
+        table["diverged"] = groups["diverged"].sum()
+
+    def add(name: str, column: str, paper: dict[tuple[str, float], float], spread: bool = False) -> None:
+        table[f"{name} (%)"] = 100 * groups[column].mean()
+        if spread:
+            table[f"{name} s.d."] = 100 * groups[column].std()
+        table[f"paper's {name} (%)"] = [paper.get(key, np.nan) for key in table.index]
+
+    theirs = published_scores(results.data.scenario)
+    add("accuracy", "accuracy", theirs.get("accuracy", {}), spread=True)
+    add("detection", "detection_accuracy", theirs.get("detection_accuracy", {}))
+    if results.data.scenario != "mmc_paper":
+        add("precision", "precision", theirs.get("precision", {}))
+        add("recall", "recall", theirs.get("recall", {}))
+    add("F1", "f1", theirs.get("f1", {}), spread=results.data.scenario != "mmc_paper")
+    if not np.allclose(results.table["window_accuracy"], results.table["accuracy"], equal_nan=True):
+        add("single windows", "window_accuracy", {})
+    add("training accuracy", "train_accuracy", {})
+    return _presentable(table.reset_index().dropna(axis="columns", how="all"))
+
+
+def published_scores(scenario: str) -> dict[str, dict[tuple[str, float], float]]:
+    """The paper's per cent by column of results.csv, then by (method, proportion)."""
+    if scenario == "mmc_paper":
+        columns = {"accuracy": published.MMC_ACCURACY, "detection_accuracy": published.MMC_DETECTION}
+        return {
+            column: {(method, share): value for method, row in rows.items() for share, value in row.items()}
+            for column, rows in columns.items()
+        }
+    if scenario == "dc_filter_paper":
+        share, rows = published.DC_FILTER_PROPORTION, published.DC_FILTER_SCORES
+        return {
+            column: {(method, share): row[place] for method, row in rows.items()}
+            for place, column in enumerate(("accuracy", "precision", "recall", "f1"))
+        }
+    return {}
+
+
+def times(results: Results) -> pd.DataFrame:
+    """Medians over all fits of a method."""
+    table = results.table.assign(
+        per_record=1e3 * results.table["test_seconds"] / results.table["test_records"]
+    )
+    names = {
+        "train_seconds": "training per fit (s)",
+        "per_record": "test per record (ms)",
+        "epochs": "epochs",
+    }
+    medians = (
+        table.groupby("method", sort=False)[list(names)].median().round({"epochs": 0}).astype({"epochs": int})
+    )
+    return medians.rename(columns=names).reset_index()
+
+
+def comparisons(tests: pd.DataFrame) -> pd.DataFrame:
+    """A table of `statistics`, in points of accuracy."""
+    names = {"difference": "difference (points)", "half_width": "95 % half-width", "p_holm": "p, Holm"}
+    scaled = tests.assign(difference=100 * tests["difference"], half_width=100 * tests["half_width"])
+    return _presentable(scaled.rename(columns=names))
+
+
+def correlated_pairs(r: np.ndarray, results: Results, limit: float) -> pd.DataFrame:
+    """Pairs of channels with |r| over the limit, and those that the DC filter paper lists."""
+    channels = results.data.channels
+    theirs = published.DC_FILTER_PAIRS if results.data.scenario == "dc_filter_paper" else {}
+    paper = {
+        tuple(sorted(map(channels.index, pair))): value
+        for pair, value in theirs.items()
+        if set(pair) <= set(channels)
+    }
+    pairs = {(int(a), int(b)) for a, b in np.argwhere(np.triu(np.abs(r) > limit, 1))} | paper.keys()
+    rows = [
+        (channels[a], channels[b], r[a, b], paper.get((a, b), np.nan))
+        for a, b in sorted(pairs, key=lambda at: -abs(r[at]))
+    ]
+    table = pd.DataFrame(rows, columns=["channel", "other channel", "r", "paper's r"])
+    return table if paper else table.drop(columns="paper's r")
+
+
+def confusion(results: Results, method: str, proportion: float) -> pd.DataFrame:
+    """Counts, with a row per true class."""
+    names = [str(label) for label in results.data.classes.tolist()]
+    table = pd.DataFrame(results.confusion(method, proportion), columns=names)
+    table.insert(0, "true \\ predicted", names, allow_duplicates=True)
+    return table
+
+
+def cells(table: pd.DataFrame) -> list[list[str]]:
+    """The rows as text for reading."""
+    digits = [
+        4
+        if name in ("p", "p, Holm", "r", "paper's r")
+        else 3
+        if name.endswith("s)") and "points" not in name
+        else 2
+        for name in table.columns
+    ]
+
+    def text(value: object, digits: int) -> str:
+        return ("" if np.isnan(value) else f"{value:.{digits}f}") if isinstance(value, float) else str(value)
+
+    return [list(map(text, row, digits)) for row in table.itertuples(index=False)]
+
+
+def save(table: pd.DataFrame, folder: Path, name: str) -> None:
+    """Writes name.csv and name.tex. Users' text stays text in a spreadsheet and in LaTeX."""
+
+    def guarded(value: object) -> object:
+        return _FORMULA.sub("'", value) if isinstance(value, str) else value
+
+    with staged(folder / f"{name}.csv") as draft:
+        table.map(guarded).rename(columns=guarded).to_csv(draft, index=False, encoding="utf-8")
+    escape = str.maketrans(_LATEX)
+    header, *body = (
+        " & ".join(cell.translate(escape) for cell in row) + r" \\"
+        for row in [list(table.columns), *cells(table)]
+    )
+    alignment = "".join("r" if kind.kind in "iuf" else "l" for kind in table.dtypes)
+    lines = [
+        rf"\begin{{tabular}}{{{alignment}}}",
+        r"\hline",
+        header,
+        r"\hline",
+        *body,
+        r"\hline",
+        r"\end{tabular}",
+    ]
+    with staged(folder / f"{name}.tex") as draft:
+        draft.write_text("\n".join(lines) + "\n", "utf-8")
+
+
+def _presentable(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.assign(test_proportion=table["test_proportion"].map("{:g}".format))
+    return table.rename(columns={"test_proportion": "test proportion"})

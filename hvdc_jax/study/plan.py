@@ -1,0 +1,68 @@
+"""What a study is to run."""
+
+import collections
+import dataclasses
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from hvdc_jax.errors import listed, require
+from hvdc_jax.settings import like, whole_number
+from hvdc_jax.training import table
+from hvdc_jax.training.method import Method
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """Every method is fitted `repeats` times at every test proportion."""
+
+    methods: tuple[Method, ...]
+    test_proportions: tuple[float, ...]
+    repeats: int
+    seed: int
+    all_checkpoints: bool
+
+    @classmethod
+    def checked(
+        cls,
+        methods: Sequence[str | Method] | str | Method,
+        test_proportions: Sequence[float] | float,
+        repeats: int,
+        seed: int,
+        settings: Mapping[str, Mapping[str, Any]],
+        all_checkpoints: bool,
+    ) -> "Plan":
+        """Resolves the names, and refuses what cannot run."""
+        rows = table.resolve_all([methods] if isinstance(methods, str | Method) else methods, settings)
+        # Rounded, so that 0.1 + 0.2 names the same splits as 0.3.
+        proportions = tuple(round(value, 9) for value in like((0.5,), test_proportions, "test_proportions"))
+        outside = [value for value in proportions if not 0 < value < 1]
+        require(
+            not outside, f"test_proportions must lie between 0 and 1, as 0.2 does. Got {listed(outside)}."
+        )
+        for name, values in (
+            ("methods", [row.name for row in rows]),
+            ("test_proportions", list(proportions)),
+        ):
+            require(values, f"{name} is empty. Give at least one.")
+            repeated = [value for value, count in collections.Counter(values).items() if count > 1]
+            require(not repeated, f"{name} lists {listed(repeated)} twice.")
+        counts = whole_number("repeats", repeats, least=1), whole_number("seed", seed, least=0)
+        return cls(rows, proportions, *counts, like(False, all_checkpoints, "all_checkpoints"))
+
+    def to_values(self) -> dict[str, Any]:
+        """The resolved config, as JSON gives it back."""
+        values = vars(self) | {
+            "methods": [method.name for method in self.methods],
+            "settings": {method.name: method.settings for method in self.methods},
+        }
+        return json.loads(json.dumps(values))
+
+
+def differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
+    """Names each value that differs between two nested dicts. A key that one lacks is passed over."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in (key for key in old if key in new):
+            yield from differences(old[key], new[key], f"{name}.{key}" if name else key)
+    elif old != new:
+        yield f"{name} was {old}, is now {new}"
