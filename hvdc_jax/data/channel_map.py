@@ -60,12 +60,12 @@ class ChannelMap:
     rules: tuple[Rule, ...] = ()
 
     @classmethod
-    def of(cls, value: ChannelMapLike) -> "ChannelMap":
+    def of(cls, value: ChannelMapLike, encoding: str | None = None) -> "ChannelMap":
         """From None, a path, a map, `{channel: source}` or `{channel: {"source": ..., "scale": ...}}`."""
         if value is None or isinstance(value, ChannelMap):
             return value or cls()
         if not isinstance(value, Mapping):
-            return cls.load(value)
+            return cls.load(value, encoding)
         rows = [
             {"channel": channel, **(entry if isinstance(entry, Mapping) else {"source": entry})}
             for channel, entry in value.items()
@@ -80,7 +80,9 @@ class ChannelMap:
         table = tables.read_table(path, _COLUMNS, required=("channel",), encoding=encoding)
         scales = table.numbers("scale")
         rules = [
-            _rule({**row, "scale": 1.0 if np.isnan(scale) else scale}, f"{path}, row {line}")
+            _rule(
+                {**row, "scale": 1.0 if row.get("scale", "") in ("", "-") else scale}, f"{path}, row {line}"
+            )
             for line, row, scale in zip(table.lines, table.rows, scales, strict=True)
         ]
         seen = set()

@@ -14,6 +14,7 @@ _WORDS = {"inf": np.inf, "+inf": np.inf, "-inf": -np.inf, "infinity": np.inf, "-
 _WORDS |= {"true": 1.0, "false": 0.0}
 # No-break spaces and apostrophes only ever group thousands.
 _TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u00a0": "", "\u202f": "", "\u2009": "", "'": ""})
+_PLAIN = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")  # Most cells, and quick to check.
 _GROUPING = {".": ",", ",": "."}
 _SYNTAX = {
     mark: re.compile(
@@ -30,6 +31,8 @@ def parse(cell: Any, mark: str) -> float | None:
     """A cell's value under one decimal mark: NaN if it is marked as missing, None if it is no number."""
     if not isinstance(cell, str):
         return float(cell) if isinstance(cell, int | float) else None
+    if mark == "." and _PLAIN.fullmatch(cell):
+        return float(cell)
     text = (cell if cell.isascii() else unicodedata.normalize("NFKC", cell.translate(_TYPOGRAPHY))).lower()
     if text in MISSING:
         return np.nan
@@ -46,6 +49,8 @@ def is_missing(cell: Any) -> bool:
 
 def is_number(cell: Any) -> bool:
     """Whether a cell is a number under either decimal mark."""
+    if isinstance(cell, str) and _PLAIN.fullmatch(cell):
+        return True
     return not is_missing(cell) and (parse(cell, ".") is not None or parse(cell, ",") is not None)
 
 

@@ -10,7 +10,9 @@ from hvdc_jax.errors import require
 RATE_TOLERANCE = 0.02
 PASS_BAND, STOP_BAND = 0.4, 0.5  # Fractions of the new rate.
 ATTENUATION_DB = 70.0
-_BLOCK_VALUES = 4_000_000
+_PREDICTOR_ORDER = 16
+_MARGIN = 8  # Predicted samples kept beyond each end, since a spline is poor near its own ends.
+_BLOCK_VALUES = 500_000
 
 
 def resample(signals: np.ndarray, from_rate: float, to_rate: float) -> np.ndarray:
@@ -53,41 +55,62 @@ def resample_uneven(time: np.ndarray, values: np.ndarray, to_rate: float) -> np.
 
 
 def _low_pass(records: np.ndarray, ratio: float) -> np.ndarray:
-    """Removes from [record, time, channel] what a rate `ratio` times lower cannot hold, without delay."""
+    """Removes from [record, time, channel] what a rate `ratio` times lower cannot hold. Adds the margins."""
     from scipy import signal
 
-    if ratio <= 1 + RATE_TOLERANCE:
-        return records
     ratio = min(ratio, records.shape[1])  # Beyond this one sample is left, and the filter would only grow.
-    length, beta = signal.kaiserord(ATTENUATION_DB, 2 * (STOP_BAND - PASS_BAND) / ratio)
-    taps = signal.firwin(length | 1, (PASS_BAND + STOP_BAND) / 2, window=("kaiser", beta), fs=ratio)
-    before = _continuation(records, len(taps) // 2, ratio)[:, ::-1]
-    after = _continuation(records[:, ::-1], len(taps) // 2, ratio)
+    taps = np.ones(1)
+    if ratio > 1 + RATE_TOLERANCE:
+        length, beta = signal.kaiserord(ATTENUATION_DB, 2 * (STOP_BAND - PASS_BAND) / ratio)
+        taps = signal.firwin(length | 1, (PASS_BAND + STOP_BAND) / 2, window=("kaiser", beta), fs=ratio)
+    before = _continuation(records[:, ::-1], len(taps) // 2 + _MARGIN, ratio)[:, ::-1]
+    after = _continuation(records, len(taps) // 2 + _MARGIN, ratio)
     padded = np.concatenate([before, records, after], axis=1)
     return signal.oaconvolve(padded, taps[None, :, None], mode="valid", axes=1)
 
 
 def _continuation(records: np.ndarray, length: int, ratio: float) -> np.ndarray:
-    """What may have preceded the records, nearest sample first: their point reflection.
+    """The `length` samples that would follow the records, by linear prediction.
 
-    It keeps level and slope. The pivot is a fitted value: the first sample itself would carry its noise
-    and ripple through the filter unchanged.
+    Padding with zeros or a mirror image bends the waveform at its ends and lets ripple through there.
+    Predicting from every `stride`-th sample keeps the predictor short at any ratio.
     """
-    span = min(records.shape[1], max(5, round(4 * ratio)))
-    position = np.arange(span) / span
-    weights = np.sqrt(np.sin(np.pi * (position + 0.5 / span)))
-    fit = np.linalg.pinv(np.vander(position, min(span, 5), increasing=True) * weights[:, None])[0] * weights
-    pivot = np.einsum("t,rtc->rc", fit, records[:, :span])[:, None]
-    mirrored = np.pad(records[:, : length + 1], [(0, 0), (0, length), (0, 0)], "reflect")[:, 1 : length + 1]
-    return 2 * pivot - mirrored
+    count, samples, channels = records.shape
+    stride = max(1, min(int(ratio / 2), samples // 16))
+    steps = min(samples // stride, 8 * _PREDICTOR_ORDER)
+    recent = records[:, -steps * stride :].reshape(count, steps, stride, channels)
+    level = recent.mean(axis=(1, 2), keepdims=True)
+    series = np.moveaxis(recent - level, 1, 0)  # [step, record, phase, channel]
+    weights = _burg(series, min(_PREDICTOR_ORDER, steps // 2))[::-1]
+    ahead = -(-length // stride)
+    series = np.concatenate([series[-len(weights) :], np.empty((ahead, *series.shape[1:]))])
+    for step in range(ahead):
+        series[step + len(weights)] = np.einsum("krc,krpc->rpc", weights, series[step : step + len(weights)])
+    return (np.moveaxis(series[-ahead:], 0, 1) + level).reshape(count, -1, channels)[:, :length]
+
+
+def _burg(series: np.ndarray, order: int) -> np.ndarray:
+    """[lag, record, channel] weights that predict a step from those before it. Burg's are always stable."""
+
+    def dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return np.einsum("srpc,srpc->rc", first, second)
+
+    forward = backward = series
+    weights = np.zeros((0, series.shape[1], series.shape[3]))
+    floor = 1e-12 * dot(series, series) + 1e-300  # Stops at rounding noise, and at a constant channel.
+    for _ in range(order):
+        forward, backward = forward[1:], backward[:-1]
+        reflection = 2 * dot(forward, backward) / (dot(forward, forward) + dot(backward, backward) + floor)
+        weights = np.concatenate([weights - reflection * weights[::-1], reflection[None]])
+        forward, backward = forward - reflection[:, None] * backward, backward - reflection[:, None] * forward
+    return weights
 
 
 def _pick(records: np.ndarray, ratio: float, count: int) -> np.ndarray:
     """Every `ratio`-th sample, interpolated where that falls between two."""
     from scipy import interpolate
 
-    samples = records.shape[1]
     if math.isclose(ratio, round(ratio), rel_tol=1e-12):
-        return records[:, :: round(ratio)][:, :count]
-    spline = interpolate.make_interp_spline(np.arange(samples), records, k=min(5, samples - 1), axis=1)
+        return records[:, _MARGIN :: round(ratio)][:, :count]
+    spline = interpolate.make_interp_spline(np.arange(records.shape[1]) - _MARGIN, records, k=7, axis=1)
     return spline(np.arange(count) * ratio)

@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import logging
 import re
+import warnings
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -44,7 +45,7 @@ class Sheet:
     encoding: str = ""
 
 
-def read_sheets(path: Path, encoding: str | None = None, head_bytes: int = 2**17) -> list[Sheet]:
+def read_sheets(path: Path, encoding: str | None = None, head_bytes: int = 2**16) -> list[Sheet]:
     """The readings of a file that may hold its table, for the caller to choose from."""
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
         return _worksheets(path)
@@ -58,14 +59,19 @@ def read_sheets(path: Path, encoding: str | None = None, head_bytes: int = 2**17
     ]
 
 
+def guess_encoding(data: bytes) -> str:
+    """The likeliest of Unicode and the code pages that Windows saves in."""
+    import chardet
+
+    guess = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
+    return "utf-8" if guess in (None, "ascii") else str(guess).lower()
+
+
 def find_encoding(data: bytes, path: Path, encoding: str | None) -> str:
     """The encoding that was given, or else the likeliest one."""
     if encoding is None:
-        import chardet
-
-        guess = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
-        encoding = "utf-8" if guess in (None, "ascii") else str(guess)
-        if not encoding.lower().startswith("utf-8"):
+        encoding = guess_encoding(data)
+        if not encoding.startswith("utf-8"):
             _logger.warning("%s: read as %s. If names look wrong, pass --encoding.", path, encoding)
     try:
         "".encode(encoding)
@@ -124,7 +130,7 @@ def _text_rows(path: Path, encoding: str, separator: str) -> Iterator[Row]:
 def _worksheets(path: Path) -> list[Sheet]:
     import python_calamine
 
-    with parsing("a workbook"):
+    with parsing("a workbook"), warnings.catch_warnings(action="ignore"):
         if zipfile.is_zipfile(path):
             _check_workbook_size(path)
         with python_calamine.CalamineWorkbook.from_path(path) as book:

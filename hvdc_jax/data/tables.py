@@ -64,12 +64,15 @@ def read_table(
             path.stat().st_size <= MAX_TABLE_BYTES,
             f"it is larger than {MAX_TABLE_BYTES // 2**20} MiB, the limit for a table of names.",
         )
+        # The recordings' code page need not be that of a table which was saved as Unicode.
+        if encoding and sheets.guess_encoding(path.read_bytes()).startswith("utf"):
+            encoding = None
         sheet, (header_line, header) = _find_header(path, known, required, encoding)
         names, column_units = _column_names([_text(cell) for cell in header], known)
         body = [row for row in sheet.rows() if row[0] > header_line]
         if body and _is_units_row(body[0][1], [names.index(name) for name in required]):
-            stated = zip(names, body.pop(0)[1], strict=False)
-            column_units |= {name: _text(cell).strip("()[]") for name, cell in stated if cell != ""}
+            stated = zip(names, (_text(cell).strip("()[]") for cell in body.pop(0)[1]), strict=False)
+            column_units |= {name: unit for name, unit in stated if not units.is_blank(unit)}
         require(body, "it has a header but no rows. Fill it in.")
         for line, cells in body:
             require(
@@ -96,7 +99,7 @@ def _find_header(
                 found.append((len(names), sheet, (line, cells)))
                 break
     begins = listed(repr(_text(cell)[:30]) for cell in max(first_rows, key=len, default=[""]))
-    require(found, f"no row names the column(s) {listed(required)}. It begins with {begins}. Add a header.")
+    require(found, f"it needs a header with {' and '.join(map(repr, required))}, but begins with {begins}.")
     worksheets = [sheet.name for _, sheet, _ in found if sheet.name]
     require(len(worksheets) < 2, f"the sheets {listed(worksheets)} each hold such a table. Keep one.")
     return max(found, key=lambda candidate: candidate[0])[1:]
@@ -132,9 +135,9 @@ def _is_units_row(cells: list[Any], required: list[int]) -> bool:
 
 
 def _text(cell: Any) -> str:
-    """A cell as a spreadsheet shows it. Accents are composed, since macOS stores them apart."""
+    """A cell as a spreadsheet shows it. What looks the same is the same: macOS stores accents apart."""
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     if isinstance(cell, datetime.date | datetime.time):
         return cell.isoformat()
-    return unicodedata.normalize("NFC", str(cell)).strip("\0")
+    return unicodedata.normalize("NFC", str(cell)).replace("\u00a0", " ").strip("\0")

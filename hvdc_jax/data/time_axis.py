@@ -12,8 +12,9 @@ def even_rate(time: np.ndarray) -> float | None:
     """The rate of an evenly spaced axis, as the roundest number that fits it. None if it is uneven."""
     if len(time) < 2 or not time[-1] > time[0]:
         return None
-    mean = (len(time) - 1) / (time[-1] - time[0])
-    if not is_even_at(time, mean):
+    index = np.arange(len(time)) - (len(time) - 1) / 2
+    mean = float(np.sum(index**2) / np.sum(index * (time - time[0])))  # The least-squares line.
+    if not 0 < mean < np.inf or not is_even_at(time, mean):
         return None
     # Only the rounding of the time values may be rounded away, so 30707.244140625 Hz stays what it is.
     scatter = np.abs(time - time[0] - np.arange(len(time)) / mean).max()
@@ -24,7 +25,7 @@ def even_rate(time: np.ndarray) -> float | None:
 def is_even_at(time: np.ndarray, rate: float) -> bool:
     """Whether the times are those of this rate, but for the digits that the file left off."""
     error = np.ptp(time - time[0] - np.arange(len(time)) / rate)
-    return bool(error <= 0.02 / rate or error <= 2 * _last_digit(time, 1 / rate))
+    return bool(error <= 0.02 / rate or error <= 1.25 * _last_digit(time, 1 / rate))
 
 
 def typical_rate(time: np.ndarray) -> float:

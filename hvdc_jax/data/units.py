@@ -72,7 +72,7 @@ def _parse(unit: str) -> tuple[tuple[str, ...], float]:
 
 @functools.lru_cache(maxsize=1024)
 def _parse_simple(unit: str) -> tuple[str, float] | None:
-    text = unicodedata.normalize("NFKC", unit).strip()
+    text = "".join(unicodedata.normalize("NFKC", unit).split())
     folded = text.casefold()
     for prefix, multiple in _PREFIXES.items():
         if folded.startswith(prefix) and folded[len(prefix) :] in _BASES:

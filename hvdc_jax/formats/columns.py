@@ -34,7 +34,7 @@ class Columns:
         start: The date and time of the first row, if the file gives them.
     """
 
-    values: Sequence[np.ndarray]
+    values: Sequence[np.ndarray] | np.ndarray
     names: Sequence[str]
     units: Sequence[str]
     sample_rate: float | None = None
@@ -71,9 +71,13 @@ def to_recording(columns: Columns, sample_rate: float | None) -> Recording:
         time = np.arange(samples) / rate
     kept = [k for k, name in enumerate(names) if k != clock and not _is_index(columns.values[k], name, k)]
     require(kept, "it has no channel beside its time.")
+    if isinstance(columns.values, np.ndarray) and kept[-1] - kept[0] + 1 == len(kept):
+        values = columns.values[kept[0] : kept[-1] + 1]
+    else:
+        values = np.array([columns.values[k] for k in kept], np.float64)
     return Recording(
         time=time,
-        values=np.array([columns.values[k] for k in kept], np.float64).T,
+        values=values.T,
         channels=distinct(names[k] for k in kept),
         units=tuple("" if units.is_blank(column_units[k]) else column_units[k] for k in kept),
         start=columns.start,
@@ -104,7 +108,9 @@ def _split_heading(heading: str) -> tuple[str, str]:
     return name, unit
 
 
-def _find_clock(values: Sequence[np.ndarray], names: list[str], column_units: list[str]) -> int | None:
+def _find_clock(
+    values: Sequence[np.ndarray] | np.ndarray, names: list[str], column_units: list[str]
+) -> int | None:
     """The column of times, or of the sample numbers that stand in for them."""
     folded = [fold(name) for name in names]
     named = [k for k, name in enumerate(folded) if name in _TIME_NAMES]
@@ -123,10 +129,10 @@ def _find_clock(values: Sequence[np.ndarray], names: list[str], column_units: li
 
 def _seconds(values: np.ndarray, name: str, unit: str) -> np.ndarray | None:
     """None for whole numbers without a unit, which may count samples, microseconds or anything else."""
-    values = np.array(values, np.float64)
+    values = np.asarray(values, np.float64)
     if units.is_blank(unit) or fold(unit) in _INDEX_NAMES:
         whole = all((part == np.round(part)).all() for part in (values[:16], values))
-        return None if whole and fold(name) != "seconds" else values
+        return None if whole and fold(name) != "seconds" else values.copy()
     require(units.are_compatible(unit, "s"), f"its time is in {unit!r}. Give it in s, ms, us or ns.")
     return values / units.conversion_factor("s", unit)
 

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import logging
 import math
+import re
 import statistics
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -57,12 +58,12 @@ def import_recordings(
         resample_to: The data set's rate in Hz. By default, the lowest among the files.
         window: The records' length in seconds. By default, that of the shortest file.
         crop: Take one record from each file, at its onset or else its start, and leave the rest out.
-        encoding: Of the manifest and the recordings. By default it is guessed.
+        encoding: Of the recordings, and of a manifest or map that is not Unicode. By default it is guessed.
         table: The sheet or variable to read, in files that have several.
     """
     for name, value in {"sample_rate": sample_rate, "resample_to": resample_to, "window": window}.items():
         require(value is None or 0 < value < np.inf, f"{name} must be a positive number, not {value!r}.")
-    mapping = ChannelMap.of(channel_map)
+    mapping = ChannelMap.of(channel_map, encoding)
     with _few_notes_of_a_kind():
         entries, problems = list_entries(Path(source), encoding)
         healthy = _healthy_label(healthy, entries)
@@ -102,7 +103,14 @@ def _each(items: Iterable[Item], step: Callable[[Item], Result], problems: list[
 
 
 def _refuse(source: PathLike, problems: list[str]) -> None:
-    lines = "".join(f"\n  {problem}" for problem in problems)
+    files_by_cause = collections.defaultdict(list)
+    for problem in problems:
+        match = re.fullmatch(r"(.*?\.\w+): (.*)", problem, re.DOTALL)
+        files_by_cause[match[2] if match else problem].append(match[1] if match else "")
+    lines = "".join(
+        "".join(f"\n  {file}:" for file in files) + f" {cause}" if any(files) else f"\n  {cause}"
+        for cause, files in files_by_cause.items()
+    )
     require(not problems, f"{source}: nothing was imported, because of {len(problems)} problem(s):{lines}")
 
 

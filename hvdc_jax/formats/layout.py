@@ -14,7 +14,11 @@ from hvdc_jax.formats import columns
 
 MAX_PREAMBLE_ROWS = 1000
 _SAMPLE_ROWS = 8
-_CLOCK = re.compile(r"\d:\d\d:\d\d")
+_CLOCK = re.compile(r"\d:\d\d:\d\d([.,]\d+)?\s*([AP]M|Z|UTC|[+-]\d\d:?\d\d)?$", re.IGNORECASE)
+_STARTS_AS_NUMBER = re.compile(r"[-+\u2212]?[.,]?\d")
+_UNSPLIT = re.compile(r"(\d\s|[,;|])\s*[-+.]?\d|\d[,;|]")
+# A number in a notation that is not read, such as (0.5) or 5 kV, is to be reported and not skipped as text.
+_NEARLY_NUMBER = re.compile(r"[(<>~]?\s*[-+]?[\d.,]+(?:[)-]| ?[^\W\d]{1,3})")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,7 +28,8 @@ class Layout:
     Attributes:
         sheet: The sheet.
         sample: The first rows of data.
-        numeric: The positions of the columns of numbers.
+        numeric: The positions of the columns that hold no text in the sample.
+        filled: Those of them that hold numbers there.
         clock: The position of a column of dates and times, if any.
         names: By position; empty without a header.
         units: By position.
@@ -33,30 +38,32 @@ class Layout:
     sheet: Sheet
     sample: list[Row]
     numeric: list[int]
+    filled: list[int]
     clock: int | None
     names: list[str]
     units: list[str]
 
 
-def score(sheet: Sheet) -> float:
-    """How much like a table of numbers a sheet is; the right separator scores highest."""
-    rows = [cells for _, cells in _head(sheet)[-3:]]
-    cells = [cell for row in rows for cell in row if not numerals.is_missing(cell)]
+def score(head: list[Row]) -> float:
+    """How much like a table of numbers a head is: 0 if it has none. The right separator scores highest."""
+    cells = [cell for _, row in head[-3:] for cell in row]
     numbers = sum(map(numerals.is_number, cells))
-    return numbers - 0.9 * (len(cells) - numbers) / len(cells) - 1e-3 * len(cells) if numbers else 0.0
+    texts = [str(cell) for cell in cells if _is_text(cell) and not _is_clock(cell)]
+    unsplit = sum(bool(_UNSPLIT.search(text)) for text in texts)
+    return numbers / (1 + len(texts) / 10 + 100 * unsplit)
 
 
-def find_layout(sheet: Sheet) -> Layout:
+def find_layout(sheet: Sheet, head: list[Row]) -> Layout:
     """Tells titles, the header and a row of units from the data below them."""
-    head = _head(sheet)
     tail = [cells for _, cells in head[-_SAMPLE_ROWS:] if any(map(numerals.is_number, cells))][-3:]
     width = max(map(len, tail))
     columns.check_size(1, width)
     by_column = list(itertools.zip_longest(*tail, fillvalue=""))
     numeric = [k for k, cells in enumerate(by_column) if 2 * sum(map(_is_text, cells)) < len(cells)]
-    filled = [k for k in numeric if any(map(numerals.is_number, by_column[k]))]
+    filled = [k for k in numeric if not all(map(numerals.is_missing, by_column[k]))]
     require(filled, "no column holds only numbers. Remove the text from between them.")
-    first = _first_data_row(head, filled)
+    clock = next((k for k, cells in enumerate(by_column) if all(map(_is_clock, cells[:2]))), None)
+    first = _first_data_row(head, filled, clock)
     above = [[_heading(cell) for cell in cells] for _, cells in head[max(0, first - 2) : first]]
     names, column_units = _header(above, filled, width, sheet.separator)
     if not any(names) and sheet.separator == "," and width == 2 and above and len(above[-1]) == 1:
@@ -64,19 +71,17 @@ def find_layout(sheet: Sheet) -> Layout:
             not all(re.fullmatch(r"-?\d+,\d+", ",".join(cells)) for cells in tail),
             f"{','.join(tail[0])!r} could be one number or two. Save it with a decimal point.",
         )
-    clocks = [k for k, cells in enumerate(by_column) if all(map(_is_clock, cells))]
-    return Layout(sheet, head[first:], numeric, clocks[0] if clocks else None, names, column_units)
+    return Layout(sheet, head[first:], numeric, filled, clock, names, column_units)
 
 
-def _head(sheet: Sheet) -> list[Row]:
+def head_of(sheet: Sheet) -> list[Row]:
     """The rows down to a little way into the numbers."""
     head: list[Row] = []
     run = 0
     for row in itertools.islice(sheet.rows(), MAX_PREAMBLE_ROWS + _SAMPLE_ROWS):
         cells = row[1]
         # Settings above a table, such as "Range,10", start with text and have few numbers.
-        numbers = sum(map(numerals.is_number, cells[:12]))
-        is_data = numbers and (numbers > 2 or not _is_text(cells[0]) or _is_clock(cells[0]))
+        is_data = _STARTS_AS_NUMBER.match(str(cells[0])) or sum(map(numerals.is_number, cells[:12])) > 2
         run = run + 1 if is_data and head and len(cells) == len(head[-1][1]) else 0
         head.append(row)
         if run == _SAMPLE_ROWS:
@@ -84,16 +89,18 @@ def _head(sheet: Sheet) -> list[Row]:
     return head
 
 
-def _first_data_row(head: list[Row], filled: list[int]) -> int:
+def _first_data_row(head: list[Row], filled: list[int], clock: int | None) -> int:
     """Climbs from the sample as far as rows may be data, so that a bad cell is reported and not skipped."""
     first = max(k for k, (_, cells) in enumerate(head) if any(map(numerals.is_number, cells)))
     while first > 0:
         cells = head[first - 1][1]
         own = [cells[k] for k in filled if k < len(cells)]
-        texts = sum(map(_is_text, own))
+        texts = any(map(_is_text, own))
         is_heading = not any(map(numerals.is_number, own)) and (texts or "-" in own)
         is_setting = texts and len(own) < len(filled)
-        if is_heading or is_setting or (texts and columns.is_time_name(_heading(own[0]))):
+        names_time = texts and columns.is_time_name(_heading(own[0]))
+        is_stamped = clock is not None and len(cells) > max(clock, filled[-1]) and _is_clock(cells[clock])
+        if (is_heading or is_setting or names_time) and not is_stamped:
             break
         if _numbers_the_columns(own, head[first][1]):
             break
@@ -157,7 +164,7 @@ def _heading(cell: Any) -> str:
 
 
 def _is_text(cell: Any) -> bool:
-    return not numerals.is_missing(cell) and not numerals.is_number(cell)
+    return not (numerals.is_number(cell) or numerals.is_missing(cell) or _NEARLY_NUMBER.fullmatch(str(cell)))
 
 
 def _is_clock(cell: Any) -> bool:

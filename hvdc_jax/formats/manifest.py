@@ -105,7 +105,7 @@ def _from_manifest(path: Path, encoding: str | None) -> tuple[list[Entry], list[
     for index, (line, row) in enumerate(zip(table.lines, table.rows, strict=True)):
         place = f"{path.name}, row {line}"
         start, end, onset = (times[name][index] for name in _TIMES)
-        file, group = _locate(path.parent, row["file"]), row.get("group", "")
+        file, group = _locate(path.parent, row["file"]), re.sub(r"^(\d+)\.0+$", r"\1", row.get("group", ""))
         if not row["file"] or not row["label"]:
             problems.append(
                 f"{place}: it has no {'label' if row['file'] else 'file'}. Fill it in or remove it."

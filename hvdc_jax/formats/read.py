@@ -49,7 +49,7 @@ def read_recording(
     with sheets.reading(path), np.errstate(all="ignore"):  # What overflows is reported where it is used.
         recording = _read(path, sample_rate, encoding, table)
         check_time(recording.time)
-        own_rate = (len(recording.time) - 1) / np.ptp(recording.time)
+        own_rate = (len(recording.time) - 1) / (recording.time[-1] - recording.time[0])
     if sample_rate and abs(own_rate / sample_rate - 1) > 0.01:
         _logger.warning("%s: its own time is used (%g Hz), not the sample rate given.", path, own_rate)
     return dataclasses.replace(recording, source=str(path))

@@ -15,26 +15,26 @@ from hvdc_jax.data import numerals, sheets
 from hvdc_jax.data.names import fold
 from hvdc_jax.errors import InputError, listed, require, unknown_name
 from hvdc_jax.formats.columns import Columns, check_size, is_time_name
-from hvdc_jax.formats.layout import MAX_PREAMBLE_ROWS, Layout, find_layout, score
+from hvdc_jax.formats.layout import MAX_PREAMBLE_ROWS, Layout, find_layout, head_of, score
 
 _BLOCK_CELLS = 500_000
-_EMPTY: tuple[list[str], ...] = ([], [""])
 _PANDAS_FROM_BYTES = 2**14  # Below this, setting up its parser takes longer than parsing without it.
 _logger = logging.getLogger("hvdc_jax")
 
 
 def read_columns(path: Path, encoding: str | None = None, table: str | None = None) -> Columns:
     """The columns of numbers in a text file, or in a workbook's sheet named `table`."""
-    layout = find_layout(_choose_sheet(sheets.read_sheets(path, encoding), table))
-    cells = (cell for _, row in layout.sample for cell in row)
-    by_position = _parse_quickly(path, layout, list(cells)) or _parse_carefully(layout)
+    layout = _choose_layout(sheets.read_sheets(path, encoding), table)
+    parsed = _parse_quickly(path, layout)
+    if isinstance(parsed, np.ndarray):
+        return Columns(parsed, layout.names, layout.units)
+    by_position = parsed or _parse_carefully(layout)
     clock = None if layout.clock is None else by_position.pop(layout.clock)
     names, units = layout.names, layout.units
     # A separator at the end of each row makes a column with neither a name nor values.
     kept = [k for k, values in by_position.items() if names[k] or not np.isnan(values).all()]
     values = {k: by_position[k] for k in kept}
-    text = [name for k, name in enumerate(names[: len(layout.sample[-1][1])]) if k not in layout.numeric]
-    if text := [name or "unnamed" for name in text if layout.clock is None or name != names[layout.clock]]:
+    if text := [name for k, name in enumerate(names) if name and k not in (*by_position, layout.clock)]:
         require(
             clock is not None or not any(fold(name) == "time" for name in text),
             "its time column holds text. Give times as plain numbers, with their unit in the header.",
@@ -70,37 +70,36 @@ def clock_seconds(cells: Any) -> tuple[np.ndarray, datetime.datetime | None]:
     return np.round(seconds - seconds[0], 9), None
 
 
-def _choose_sheet(candidates: list[sheets.Sheet], table: str | None) -> sheets.Sheet:
+def _choose_layout(candidates: list[sheets.Sheet], table: str | None) -> Layout:
     worksheets = [sheet.name for sheet in candidates if sheet.name]
     if table is not None and worksheets:
         candidates = [sheet for sheet in candidates if fold(sheet.name) == fold(table)]
         if not candidates:
             raise unknown_name("sheet", table, worksheets)
-    scores = [score(sheet) for sheet in candidates]
-    require(
-        max(scores, default=0) > 0,
-        f"no rows of numbers begin within its first {MAX_PREAMBLE_ROWS} rows. Is it a recording?",
-    )
-    if worksheets:
-        # A sheet of notes may hold a few numbers too.
-        lengths = [sum(1 for _ in s.rows()) * (rank > 0) for s, rank in zip(candidates, scores, strict=True)]
-        long = [sheet for sheet, length in zip(candidates, lengths, strict=True) if 4 * length > max(lengths)]
-        names = listed(repr(sheet.name) for sheet in long)
-        require(len(long) == 1, f"the sheets {names} all hold numbers. Choose one with --table.")
-        return long[0]
-    return candidates[scores.index(max(scores))]
+    heads = {sheet: head_of(sheet) for sheet in candidates}
+    ranks = {sheet: rank for sheet, head in heads.items() if (rank := score(head))}
+    require(ranks, f"no rows of numbers begin within its first {MAX_PREAMBLE_ROWS} rows. Is it a recording?")
+    if worksheets and len(ranks) > 1:
+        ranks = {sheet: sum(1 for _ in sheet.rows()) for sheet in ranks}  # Notes may hold a few numbers too.
+        long = [repr(sheet.name) for sheet, rows in ranks.items() if 4 * rows > max(ranks.values())]
+        require(len(long) == 1, f"the sheets {listed(long)} all hold numbers. Choose one with --table.")
+    best = max(ranks, key=ranks.__getitem__)
+    return find_layout(best, heads[best])
 
 
-def _parse_quickly(path: Path, layout: Layout, sample: Sequence[Any]) -> dict[int, np.ndarray] | None:
-    """The columns by pandas' compiled parser, or None where the file needs a closer look."""
+def _parse_quickly(path: Path, layout: Layout) -> np.ndarray | dict[int, np.ndarray] | None:
+    """The columns by pandas' compiled parser, or None where the file needs a closer look.
+
+    A file of nothing but numbers comes as one [column, time] array, which spares a copy.
+    """
     sheet, (first_line, first_cells) = layout.sheet, layout.sample[0]
     if not sheet.separator or path.stat().st_size < _PANDAS_FROM_BYTES:
         return None
     import pandas as pd
 
-    wanted = [*layout.numeric, *([] if layout.clock is None else [layout.clock])]
+    found: np.ndarray | dict[int, np.ndarray]
     try:
-        mark = numerals.decimal_mark(sample, sheet.separator)
+        mark = numerals.decimal_mark((cell for _, row in layout.sample for cell in row), sheet.separator)
         with warnings.catch_warnings(action="ignore"):
             frame = pd.read_csv(
                 path,
@@ -113,30 +112,32 @@ def _parse_quickly(path: Path, layout: Layout, sample: Sequence[Any]) -> dict[in
                 encoding_errors="replace",
                 compression=None,
             )
-        if any(frame[k].dtype.kind not in "iufb" for k in layout.numeric):
+        kinds = [dtype.kind for dtype in frame.dtypes]
+        if len(kinds) > len(layout.names) or any(kinds[k] not in "iufb" for k in layout.numeric):
             return None
-        found = {k: frame[k].to_numpy() for k in wanted}
-        first = [numerals.parse(first_cells[k], mark) for k in layout.numeric]
-        aligned = np.allclose([found[k][0] for k in layout.numeric], np.array(first, float), equal_nan=True)
+        if len(layout.filled) == len(layout.names):
+            found = frame.to_numpy(np.float64).T
+            found.flags.writeable = True  # pandas guards the frame's memory, and the frame ends here.
+        else:
+            found = {k: frame[k].to_numpy() for k in [*layout.numeric, layout.clock] if k is not None}
+        first = np.array([numerals.parse(first_cells[k], mark) for k in layout.numeric], float)
+        is_aligned = np.allclose([found[k][0] for k in layout.numeric], first, equal_nan=True)
     except (ValueError, KeyError, IndexError):
         return None
     # pandas pads a row that lacks a cell, and so shifts the cells after that one.
-    last = max(k for _, cells in layout.sample for k, cell in enumerate(cells) if cell != "")
-    return found if aligned and last in frame and not frame[last].hasnans else None
+    return found if is_aligned and not np.isnan(found[layout.filled[-1]]).any() else None
 
 
 def _parse_carefully(layout: Layout) -> dict[int, np.ndarray]:
     """The columns cell by cell, with the row and the cause of any that is wrong."""
     first_line, width = layout.sample[0][0], max(len(cells) for _, cells in layout.sample[-3:])
-    needed = 1 + max(
-        k for _, row in layout.sample[-3:] for k in layout.numeric if row[k : k + 1] not in _EMPTY
-    )
     rows = itertools.dropwhile(lambda row: row[0] < first_line, layout.sheet.rows())
     blocks, mark, samples = [], None, 0
+    remarks: set[int] = set()
     while block := list(itertools.islice(rows, max(1, _BLOCK_CELLS // width))):
         check_size(samples := samples + len(block), width)
         for line, cells in block:
-            if len(cells) < needed or any(cell != "" for cell in cells[width:]):
+            if len(cells) <= layout.filled[-1] or any(cell != "" for cell in cells[width:]):
                 raise InputError(
                     f"row {line} has {len(cells)} cell(s) where others have {width}. Complete or remove it,"
                     " and check that no number contains the separator."
@@ -146,14 +147,22 @@ def _parse_carefully(layout: Layout) -> dict[int, np.ndarray]:
         by_column = list(zip(*(cells for _, cells in block), strict=False))
         numbers = (cell for k in layout.numeric for cell in by_column[k])
         mark = mark or numerals.decimal_mark(numbers, layout.sheet.separator)
+        # A column of remarks may well be empty at first.
+        remarks |= {k for k in layout.numeric if k not in layout.filled and _is_remarks(by_column[k])}
         parsed = {
             k: numerals.parse_column(by_column[k], mark, lines, f"column {layout.names[k] or k + 1}")
             for k in layout.numeric
+            if k not in remarks
         }
         if layout.clock is not None:
             parsed[layout.clock] = np.array(by_column[layout.clock], object)
         blocks.append(parsed)
-    return {k: np.concatenate([parsed[k] for parsed in blocks]) for k in blocks[0]}
+    return {k: np.concatenate([parsed[k] for parsed in blocks]) for k in blocks[-1]}
+
+
+def _is_remarks(cells: Sequence[Any]) -> bool:
+    filled = [cell for cell in cells if not numerals.is_missing(cell)]
+    return 2 * sum(map(numerals.is_number, filled)) < len(filled)
 
 
 def _oscilloscope_time(layout: Layout) -> tuple[float, float] | None:
