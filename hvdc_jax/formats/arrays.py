@@ -3,7 +3,6 @@
 import dataclasses
 import logging
 import math
-import struct
 import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -16,12 +15,11 @@ from hvdc_jax.data import sheets
 from hvdc_jax.data.names import fold
 from hvdc_jax.errors import InputError, listed, require, unknown_name
 from hvdc_jax.formats.columns import Columns, check_size, is_time_name
+from hvdc_jax.formats.mat_tags import check_tags
 from hvdc_jax.formats.tabular import clock_seconds
 
 _RATE_NAMES = ("fs", "samplerate", "samplingrate", "samplingfrequency")
 _CHANNEL_NAMES = ("channels", "channelnames", "names", "columns")
-_MAT_MATRIX, _MAT_COMPRESSED = 14, 15
-_MAT_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, _MAT_MATRIX, _MAT_COMPRESSED, 16, 17, 18}
 _logger = logging.getLogger("hvdc_jax")
 
 
@@ -31,7 +29,7 @@ def read_matlab(path: Path, table: str | None) -> Columns:
         import matio
 
     with sheets.parsing("a MAT file"), warnings.catch_warnings(action="ignore"):
-        _check_tags(path)
+        check_tags(path)
         sizes = {name: math.prod(shape) for name, (shape, _) in matio.whosmat(str(path)).items()}
         check_size(sum(sizes.values()), 1)
         variables = matio.load_from_mat(str(path))
@@ -51,23 +49,6 @@ def read_numpy(path: Path, table: str | None) -> Columns:
             variables = {"": np.lib.format.open_memmap(path, mode="r")}
         leaves = dict(_leaves("", variables))
     return _columns(path, leaves, table)
-
-
-def _check_tags(path: Path) -> None:
-    """Walks the elements of a version 5 file. An unknown type crashes the parser, and Python with it."""
-    with path.open("rb") as file:
-        order = {b"\0\1IM": "<", b"\1\0MI": ">"}.get(file.read(128)[124:])
-        size = path.stat().st_size
-        while order and len(tag := file.read(8)) == 8:
-            kind, length = struct.unpack(f"{order}II", tag)
-            if kind >> 16:  # Up to four bytes of data lie in the tag itself.
-                kind, length = kind & 0xFFFF, 0
-            require(
-                kind in _MAT_TYPES and file.tell() + length <= size,
-                f"it is damaged or cut off at byte {file.tell() - 8}. Save it again.",
-            )
-            if kind != _MAT_MATRIX:  # A matrix holds further elements.
-                file.seek(length if kind == _MAT_COMPRESSED else length + -length % 8, 1)
 
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:

@@ -61,6 +61,10 @@ def to_recording(columns: Columns, sample_rate: float | None) -> Recording:
     samples = len(columns.values[0])
     check_size(samples, len(columns.values))
     require(samples > 1, f"it holds {samples} row(s) of numbers, and a recording needs at least 2.")
+    require(
+        any(columns.names) or len(columns.values) < max(50, 4 * samples),
+        f"it has {samples} rows of {len(columns.values)} numbers. Save it with a row for each sample.",
+    )
     names, column_units = _names_and_units(columns)
     clock = _find_clock(columns.values, names, column_units)
     time = None if clock is None else _seconds(columns.values[clock], names[clock], column_units[clock])
@@ -98,10 +102,13 @@ def _names_and_units(columns: Columns) -> tuple[list[str], list[str]]:
 
 
 def _split_heading(heading: str) -> tuple[str, str]:
-    """Time also comes as time_ms, t/s or "Time in s". For a channel, I_A could be a phase."""
-    match = re.fullmatch(r"(.+?)(?: in |\s*[_/ ,]\s*|\s*[(\[])([^\W\d_]+)[)\]]?", heading)
+    """Time also comes as time_ms or t/s. For a channel, I_A could be a phase."""
+    match = re.fullmatch(r"(.+?)(?:\s*[_/ ,]\s*|\s*[(\[])([^\W\d_]+)[)\]]?", heading)
     if match and fold(match[1]) in _TIME_NAMES | {"t"} and units.are_compatible(match[2], "s"):
         return match[1], match[2]
+    name, _, unit = heading.rpartition(" in ")  # As PowerFactory heads its columns.
+    if name and units.is_known(unit):
+        return name, unit
     name, unit = units.split_unit(heading)
     if match and not unit and fold(match[1]) in _TIME_NAMES and heading[-1] in ")]":
         return match[1], match[2]  # An unknown unit of time must be refused, not taken for seconds.

@@ -105,8 +105,7 @@ def _first_data_row(head: list[Row], filled: list[int], clock: int | None) -> in
         if _numbers_the_columns(own, head[first][1]):
             break
         first -= 1
-    if first > 1:
-        line, cells = head[first - 2]
+    for line, cells in reversed(head[: max(0, first - 1)]):
         require(
             len(cells) <= filled[-1] or not all(numerals.is_number(cells[k]) for k in filled),
             f"there is text among the numbers, below row {line}. Keep one table in a file.",

@@ -31,8 +31,12 @@ def read_columns(path: Path, encoding: str | None = None, table: str | None = No
     by_position = parsed or _parse_carefully(layout)
     clock = None if layout.clock is None else by_position.pop(layout.clock)
     names, units = layout.names, layout.units
-    # A separator at the end of each row makes a column with neither a name nor values.
-    kept = [k for k, values in by_position.items() if names[k] or not np.isnan(values).all()]
+    # Separators at the ends of rows, and settings beside the first rows, make unnamed, empty columns.
+    kept = [
+        k
+        for k, values in by_position.items()
+        if names[k] or k in layout.filled or np.isnan(values).mean() < 0.5
+    ]
     values = {k: by_position[k] for k in kept}
     if text := [name for k, name in enumerate(names) if name and k not in (*by_position, layout.clock)]:
         require(
@@ -125,7 +129,20 @@ def _parse_quickly(path: Path, layout: Layout) -> np.ndarray | dict[int, np.ndar
     except (ValueError, KeyError, IndexError):
         return None
     # pandas pads a row that lacks a cell, and so shifts the cells after that one.
-    return found if is_aligned and not np.isnan(found[layout.filled[-1]]).any() else None
+    holes = np.isnan(found[layout.filled[-1]])
+    is_whole = not holes.any() or (
+        not frame[holes].isna().all(axis=1).any() and _is_full(path, layout, frame)
+    )
+    return found if is_aligned and is_whole else None
+
+
+def _is_full(path: Path, layout: Layout, frame: Any) -> bool:
+    """Whether the file has the separators for every cell of the frame."""
+    with path.open(encoding=layout.sheet.encoding, errors="replace") as file:
+        for _ in range(layout.sample[0][0] - 1):
+            file.readline()
+        separators = sum(text.count(layout.sheet.separator) for text in iter(lambda: file.read(2**20), ""))
+    return layout.sheet.separator != sheets.WHITESPACE and separators == frame.size - len(frame)
 
 
 def _parse_carefully(layout: Layout) -> dict[int, np.ndarray]:

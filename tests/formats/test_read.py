@@ -90,9 +90,11 @@ def test_an_array_that_declares_more_than_its_file_holds(tmp_path):
         read_recording(tmp_path / "r.npy", 1000)
 
 
-def test_an_unknown_type_in_a_mat_file(tmp_path):
-    path = save(tmp_path / "r.mat", {"I": THREE})
-    path.write_bytes(path.read_bytes().replace(b"I\0\0\0\x09", b"I\0\0\0\xf0"))
+@pytest.mark.parametrize(("offset", "byte"), [(176, 0xF0), (145, 0x08)], ids=["unknown type", "complex flag"])
+def test_damage_that_would_crash_the_mat_parser(tmp_path, offset, byte):
+    path = save(tmp_path / "r.mat", {"I": THREE, "t": TIME})
+    data = path.read_bytes()
+    path.write_bytes(data[:offset] + bytes([byte]) + data[offset + 1 :])
     with pytest.raises(InputError, match="damaged"):
         read_recording(path, 1000)
 

@@ -89,6 +89,14 @@ def test_a_bad_row_is_named(tmp_path, rows, row, cells, message):
         read_text(tmp_path, "\n".join(lines))
 
 
+@pytest.mark.parametrize("rows", [12, 1500])
+@pytest.mark.parametrize("marker", ["", "NaN", "n/a", "#DIV/0!"])
+def test_a_missing_value_is_nan(tmp_path, rows, marker):
+    lines = table(rows)[0].splitlines()
+    lines[11] = f"0.010,1.5,{marker}"
+    assert np.argwhere(np.isnan(read_text(tmp_path, "\n".join(lines)).values)).tolist() == [[10, 1]]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -101,6 +109,8 @@ def test_a_bad_row_is_named(tmp_path, rows, row, cells, message):
         ("time (cycles),I\n0.1,2\n0.2,3\n", "time is in 'cycles'"),
         ("time,I\n0.1,2\n0.2,3\n0.2,4\n", "does not increase at sample 3"),
         ("time,I\n0.1,2\n0.2,3\ntime,I\n0.3,2\n0.4,3\n", "text among the numbers"),
+        ("time,I\n0.1,2\nrun,two\ntime,I\n0.3,2\n0.4,3\n", "text among the numbers"),
+        (("1.5," * 99 + "2\n") * 3, "a row for each sample"),
         ("time,I\n", "no rows of numbers"),
         ("", "empty"),
     ],
@@ -119,12 +129,14 @@ def test_what_is_ambiguous_is_refused(tmp_path, text, message):
         ("x,y\n0.3,5\n0.1,4\n0.2,6\n", ("x", "y"), 0.1),
         ("Sample,I\n1,5\n2,4\n3,6\n", ("I",), 0.1),
         ("t/us,I(A),I(B)\n0,5,1\n20,4,1\n40,6,1\n", ("I(A)", "I(B)"), 2e-5),
+        ("b:tnow in s;m:u in kV\n0.0;5\n0.5;4\n1.0;6\n", ("m:u",), 0.5),
+        ("Points,5,,0,1\n" + "".join(f",,,{k / 4},2\n" for k in range(1, 5)), ("ch1",), 0.25),
         ("time,I,I\n0.0,5,1\n0.5,4,1\n1.0,6,1\n", ("I#1", "I#2"), 0.5),
     ],
 )
 def test_time_is_told_from_channels(tmp_path, text, channels, step):
     record = read_text(tmp_path, text, sample_rate=10)
-    assert (record.channels, np.diff(record.time).tolist()) == (channels, pytest.approx([step, step]))
+    assert (record.channels, np.diff(record.time)[:2].tolist()) == (channels, pytest.approx([step, step]))
 
 
 @pytest.mark.parametrize(
