@@ -44,17 +44,11 @@ def pulsim_terminal(scenario: PaperScenario) -> float:
         ac_current = current * math.cos(lag)
         source = 0.0, circuit.peak_phase_voltage, circuit.frequency, math.pi / 2 - lag
         builder.add_sine_voltage_source(f"v_{phase}", f"source_{phase}", "star", *source)
-        builder.add_resistor(
-            f"r_{phase}", f"winding_{phase}", f"source_{phase}", circuit.transformer_resistance
-        )
-        builder.add_inductor(
-            f"l_{phase}", phase, f"winding_{phase}", circuit.transformer_inductance, ac_current
-        )
+        builder.add_resistor(f"r_{phase}", f"winding_{phase}", f"source_{phase}", circuit.transformer_resistance)
+        builder.add_inductor(f"l_{phase}", phase, f"winding_{phase}", circuit.transformer_inductance, ac_current)
         wave = abs(emf) * np.cos(omega * mid_periods + cmath.phase(emf) - lag)
         for arm, top, bottom, sign in ((f"{phase}p", "pos", phase, 1), (f"{phase}n", phase, "neg", -1)):
-            levels = (
-                np.round(circuit.submodules * (0.5 - sign * wave / circuit.dc_voltage)).astype(int).tolist()
-            )
+            levels = np.round(circuit.submodules * (0.5 - sign * wave / circuit.dc_voltage)).astype(int).tolist()
             arm_current = scenario.power / circuit.dc_voltage / 3 + sign * ac_current / 2
             builder.add_inductor(f"l_{arm}", arm, bottom, circuit.arm_inductance, arm_current)
             arms.append(

@@ -42,9 +42,7 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
         if field not in defaults:
             raise unknown_name("config field", field, defaults)
         if field in _OPEN_FIELDS:
-            require(
-                isinstance(value, dict), f"{field} has fields of its own: set --config.{field}.NAME=VALUE."
-            )
+            require(isinstance(value, dict), f"{field} has fields of its own: set --config.{field}.NAME=VALUE.")
         else:
             values[field] = like(defaults[field], value, field)
     config = ConfigDict(values)

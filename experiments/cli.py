@@ -46,6 +46,15 @@ class Command:
     def switch(self, name: str, description: str) -> flags.FlagHolder:
         return flags.DEFINE_bool(name, False, description, flag_values=self.flags)
 
+    def reading(self) -> Callable[[], dict[str, Any]]:
+        """Defines the flags for reading recordings, and returns the function that collects their values."""
+        holders = [
+            self.number("sample_rate", "In Hz, of files that have no time."),
+            self.text("encoding", "Of the text in the files, such as gbk or cp1251. By default, guessed."),
+            self.text("table", "The sheet or variable to read, in workbooks and MAT files that have several."),
+        ]
+        return lambda: {holder.name: holder.value for holder in holders}
+
     def config(self) -> Callable[[], "ConfigDict"]:
         """Defines --config, and returns the function that loads it."""
         name = self.text(
@@ -109,9 +118,7 @@ class Command:
 
     def _help(self) -> str:
         rows = (
-            textwrap.fill(
-                self.flags[name].help, 100, initial_indent=f"  --{name:15} ", subsequent_indent=" " * 20
-            )
+            textwrap.fill(self.flags[name].help, 100, initial_indent=f"  --{name:15} ", subsequent_indent=" " * 20)
             for name in self.flags
         )
         return "\n".join([self._usage.strip(), "", "Flags:", *rows])
@@ -121,18 +128,47 @@ def print_rows(rows: Iterable[Mapping[str, Any]], as_json: bool) -> None:
     """Prints results as JSON lines, or as a table."""
     if as_json:
         for row in rows:
-            cells = {name: None if isinstance(v, float) and math.isnan(v) else v for name, v in row.items()}
-            print(json.dumps(cells), flush=True)
+            print(json.dumps(_without_nan(row)), flush=True)
     else:
         import pandas as pd
 
         table = pd.DataFrame(rows).dropna(axis="columns", how="all")
-        print(table.to_string(index=False, na_rep="-", float_format="{:.4f}".format))
+        print(table.to_string(index=False, na_rep="-", float_format=_number))
+
+
+def print_facts(facts: Mapping[str, Any], as_json: bool) -> None:
+    """Prints a line per fact, then a table for each that is a list of rows."""
+    if as_json:
+        print_rows([facts], as_json)
+        return
+    tables = {
+        name: value for name, value in facts.items() if isinstance(value, list) and value and isinstance(value[0], dict)
+    }
+    for name, value in facts.items():
+        if name not in tables and value not in (None, [], {}):
+            items = [f"{key}={item}" for key, item in value.items()] if isinstance(value, dict) else value
+            print(f"{name + ':':26}{', '.join(map(str, items)) if isinstance(items, list) else value}")
+    for rows in tables.values():
+        print()
+        print_rows(rows, as_json)
 
 
 def say(message: str) -> None:
     """Tells the user something that is not a result."""
     print(message, file=sys.stderr)
+
+
+def _number(value: float) -> str:
+    return f"{value:.4f}" if value == 0 or 1e-2 <= abs(value) < 1e7 else f"{value:.3g}"
+
+
+def _without_nan(value: Any) -> Any:
+    """JSON has no NaN."""
+    if isinstance(value, Mapping):
+        return {name: _without_nan(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_without_nan, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _show_messages() -> None:

@@ -18,9 +18,7 @@ JSON = COMMAND.switch("json", "Print JSON lines, not a table.")
 
 def main(_: list[str]) -> None:
     given = [bool(flag.value) for flag in (WORKDIR, MODEL, DATA)]
-    require(
-        given in ([True, False, False], [False, True, True]), "Give either --workdir, or --model and --data."
-    )
+    require(given in ([True, False, False], [False, True, True]), "Give either --workdir, or --model and --data.")
     if MODEL.value:
         cli.print_rows([hj.evaluate(hj.Model.load(MODEL.value), hj.Dataset.load(DATA.value))], JSON.value)
         return

@@ -22,12 +22,10 @@ CHANNEL_MAP = COMMAND.text(
     " channels are taken as they are.",
 )
 HEALTHY = COMMAND.text("healthy", 'The label that means "no fault". By default "normal", if that is a label.')
-SAMPLE_RATE = COMMAND.number("sample_rate", "In Hz, of files that have no time.")
+READING = COMMAND.reading()
 RESAMPLE_TO = COMMAND.number("resample_to", "The data set's rate in Hz. By default, the files' lowest.")
 WINDOW = COMMAND.number("window", "The records' length in seconds. By default, that of the shortest file.")
 CROP = COMMAND.switch("crop", "Take only one record from each file, at its onset or else its start.")
-ENCODING = COMMAND.text("encoding", "Of the text in the files, such as gbk or cp1251. By default, guessed.")
-TABLE = COMMAND.text("table", "The sheet or variable to read, in workbooks and MAT files that have several.")
 OVERWRITE = COMMAND.switch("overwrite", "Replace the file if it exists.")
 JSON = COMMAND.switch("json", "Print a JSON line, not a table.")
 
@@ -40,12 +38,10 @@ def main(_: list[str]) -> None:
         SOURCE.value,
         channel_map=CHANNEL_MAP.value,
         healthy=HEALTHY.value,
-        sample_rate=SAMPLE_RATE.value,
         resample_to=RESAMPLE_TO.value,
         window=WINDOW.value,
         crop=CROP.value,
-        encoding=ENCODING.value,
-        table=TABLE.value,
+        **READING(),
     )
     data.save(OUT.value, OVERWRITE.value)
     shape = dict(zip(("records", "samples", "channels"), data.signals.shape, strict=True))

@@ -22,9 +22,7 @@ def main() -> None:
     command = sys.argv[1] if len(sys.argv) > 1 else "--help"
     if command in ("--help", "-h", "help"):
         rows = "".join(f"  {name:10}{summary}\n" for name, summary in COMMANDS.items())
-        print(
-            f"Usage: hvdc-jax COMMAND [flags]\n\n{rows}\n`hvdc-jax COMMAND --help` shows a command's flags."
-        )
+        print(f"Usage: hvdc-jax COMMAND [flags]\n\n{rows}\n`hvdc-jax COMMAND --help` shows a command's flags.")
     elif command == "--version":
         print(importlib.metadata.version("hvdc_jax"))
     elif command in COMMANDS:

@@ -10,6 +10,7 @@ from pathlib import Path
 from hvdc_jax.errors import require
 
 PathLike = str | os.PathLike[str]
+IMAGE_SUFFIXES = (".png", ".pdf", ".svg")
 
 
 def refuse_existing(path: PathLike, overwrite: bool) -> None:
@@ -42,9 +43,7 @@ def staged(path: PathLike, overwrite: bool = True) -> Iterator[Path]:
 
 def check_format(path: PathLike, kind: str, found_kind: object, version: object, newest: int) -> None:
     """Refuses a stored object of another kind, or one from a later release."""
-    require(
-        found_kind == f"hvdc_jax {kind}" and isinstance(version, int), f"{path} is not a hvdc_jax {kind}."
-    )
+    require(found_kind == f"hvdc_jax {kind}" and isinstance(version, int), f"{path} is not a hvdc_jax {kind}.")
     require(
         version in range(1, newest + 1),
         f"{path} has format version {version}, and this release reads up to {newest}. Upgrade hvdc_jax.",

@@ -80,9 +80,7 @@ class ChannelMap:
         table = tables.read_table(path, _COLUMNS, required=("channel",), encoding=encoding)
         scales = table.numbers("scale")
         rules = [
-            _rule(
-                {**row, "scale": 1.0 if row.get("scale", "") in ("", "-") else scale}, f"{path}, row {line}"
-            )
+            _rule({**row, "scale": 1.0 if row.get("scale", "") in ("", "-") else scale}, f"{path}, row {line}")
             for line, row, scale in zip(table.lines, table.rows, scales, strict=True)
         ]
         seen = set()

@@ -62,9 +62,7 @@ class Dataset:
         """Checks the arrays and wraps them. `healthy` defaults to "normal", if that is a label."""
         signals = as_signals(signals)
         records, _, width = signals.shape
-        names = tuple(
-            str(name) for name in ([f"ch{k + 1}" for k in range(width)] if channels is None else channels)
-        )
+        names = tuple(str(name) for name in ([f"ch{k + 1}" for k in range(width)] if channels is None else channels))
         require(
             len(names) == width,
             f"Got {len(names)} channel names for {width} channels. Signals are [record, time, channel].",
@@ -104,9 +102,7 @@ class Dataset:
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Writes one HDF5 file."""
-        store.write(
-            path, {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}, overwrite
-        )
+        store.write(path, {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}, overwrite)
 
     def select(self, rows: ArrayLike) -> "Dataset":
         """The records at these indices, or where this mask is true."""
@@ -195,9 +191,7 @@ def check_finite(signals: np.ndarray, channels: Sequence[str]) -> None:
 def _as_column(name: str, values: ArrayLike, records: int) -> np.ndarray:
     """One value per record, all text or all numbers, so that NumPy changes none of them."""
     items = np.asarray(values, dtype=object)
-    require(
-        items.shape == (records,), f"Expected {records} {name}, one per record, but got shape {items.shape}."
-    )
+    require(items.shape == (records,), f"Expected {records} {name}, one per record, but got shape {items.shape}.")
     missing = np.flatnonzero(pd.isna(items))
     require(not missing.size, f"These records have no value in {name}: {listed(missing)}.")
     column = np.array(items.tolist())

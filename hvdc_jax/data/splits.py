@@ -51,15 +51,11 @@ def repeated_splits(data: Dataset, proportion: float, repeats: int, seed: int) -
     for repeat in range(repeats):
         rng = np.random.default_rng(split_seed(seed, proportion, repeat))
         draws = (
-            np.isin(
-                ids, _fill_test_side(rng.permutation(len(contents)).tolist(), contents, sizes, proportion)
-            )
+            np.isin(ids, _fill_test_side(rng.permutation(len(contents)).tolist(), contents, sizes, proportion))
             for _ in range(_ATTEMPTS)
         )
         tested = next((draw for draw in draws if len(np.unique(data.targets[draw])) == len(sizes)), None)
-        require(
-            tested is not None, "No split of the groups puts every class on both sides. Use smaller groups."
-        )
+        require(tested is not None, "No split of the groups puts every class on both sides. Use smaller groups.")
         splits.append(Split(np.flatnonzero(np.logical_not(tested)), np.flatnonzero(np.asarray(tested))))
     return splits
 

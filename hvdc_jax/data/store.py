@@ -72,9 +72,7 @@ def _write_fact(group: h5py.Group, key: str, column: pd.Series) -> h5py.Dataset:
     values = column.to_numpy()
     if values.dtype.kind in "iufb" or all(isinstance(value, str) for value in values):
         return _write_column(group, key, values)
-    cells = json.loads(
-        column.to_json(orient="values", date_format="iso", date_unit="ns", double_precision=15)
-    )
+    cells = json.loads(column.to_json(orient="values", date_format="iso", date_unit="ns", double_precision=15))
     stored = _write_column(group, key, np.array([json.dumps(cell) for cell in cells]))
     stored.attrs["json"] = str(column.dtype)
     return stored

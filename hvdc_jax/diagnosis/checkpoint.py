@@ -64,9 +64,7 @@ def read(path: PathLike) -> dict[str, Any]:
     require((folder / DESCRIPTION).is_file(), f"{path} is not a hvdc_jax model: it has no {DESCRIPTION}.")
     try:
         description = json.loads((folder / DESCRIPTION).read_text("utf-8"))
-        check_format(
-            path, "model", description.get("format"), description.get("format_version"), FORMAT_VERSION
-        )
+        check_format(path, "model", description.get("format"), description.get("format_version"), FORMAT_VERSION)
         require(
             description["method"] in table.METHODS,
             f"{path} needs the method {description['method']!r}. Call hvdc_jax.register with it before loading.",

@@ -41,32 +41,43 @@ def train(
         progress: Whether to show a progress bar on standard error.
     """
     chosen = table.resolve(method or table.DEFAULT, settings)
-    seed = whole_number("seed", seed, least=0)
     if sample_rate is not None:
         data = data.resampled(sample_rate)
-    trainer = Trainer(chosen, data)
-    folds = splits.folds(data, _FOLDS, seed)
+    folds = splits.folds(data, _FOLDS, whole_number("seed", seed, least=0))
     require(
         folds,
         "No record can be held out to calibrate the confidence: a class needs 2 records that are neither"
         " duplicates nor of one group. Add records.",
     )
-    rows = [fold.train for fold in folds] + [np.arange(len(data))]
-    jobs = [Job(*job) for job in zip(rows, np.random.SeedSequence(seed).spawn(len(rows)), strict=True)]
-    logits = []
-    with tqdm(
-        total=len(jobs), desc=f"Training {chosen.name}", unit="fit", disable=not progress, delay=2
-    ) as bar:
-        for chunk in trainer.run(jobs, most_rows=len(data)):
-            require(
-                not any(outcome.diverged for outcome in chunk),
-                f"Training {chosen.name} diverged. Lower its learning_rate, or choose another method.",
-            )
-            logits += [record_scores(outcome.scores) for outcome in chunk]
-            bar.update(len(chunk))
-    held_out = np.concatenate([scores[fold.test] for scores, fold in zip(logits, folds, strict=False)])
+    model, logits = _fit(data, chosen, seed, folds, progress)
+    held_out = np.concatenate([scores[fold.test] for scores, fold in zip(logits, folds, strict=True)])
     return dataclasses.replace(
-        Model.of(chosen, chunk[-1].variables(), data),
+        model,
         calibration=calibrate(held_out, data.targets[np.concatenate([fold.test for fold in folds])]),
         envelope=Envelope.fit(data.signals, chosen.aligned),
     )
+
+
+def fit_once(data: Dataset, method: Method, seed: int) -> Model:
+    """The weights that `train` gives, without calibration or envelope."""
+    return _fit(data, method, whole_number("seed", seed, least=0), [], progress=False)[0]
+
+
+def _fit(
+    data: Dataset, method: Method, seed: int, folds: list[splits.Split], progress: bool
+) -> tuple[Model, list[np.ndarray]]:
+    """The model of all records, and each fold's [record, class] logits."""
+    rows = [np.arange(len(data)), *(fold.train for fold in folds)]
+    jobs = [Job(*job) for job in zip(rows, np.random.SeedSequence(int(seed)).spawn(len(rows)), strict=True)]
+    logits: list[np.ndarray] = []
+    with tqdm(total=len(jobs), desc=f"Training {method.name}", unit="fit", disable=not progress, delay=2) as bar:
+        for chunk in Trainer(method, data).run(jobs, most_rows=len(data)):
+            require(
+                not any(outcome.diverged for outcome in chunk),
+                f"Training {method.name} diverged. Lower its learning_rate, or choose another method.",
+            )
+            if not logits:
+                model = Model.of(method, chunk[0].variables(), data)
+            logits += [record_scores(outcome.scores) for outcome in chunk]
+            bar.update(len(chunk))
+    return model, logits[1:]

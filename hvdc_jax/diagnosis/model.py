@@ -13,7 +13,7 @@ from hvdc_jax.data.recording import Recording
 from hvdc_jax.diagnosis import checkpoint
 from hvdc_jax.diagnosis.calibration import Calibration, probabilities
 from hvdc_jax.diagnosis.novelty import Envelope
-from hvdc_jax.errors import require
+from hvdc_jax.errors import InputError, require
 from hvdc_jax.files import PathLike
 from hvdc_jax.training.method import Method, record_scores, window_scores
 from hvdc_jax.training.task import Variables
@@ -76,9 +76,7 @@ class Model:
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Writes a folder with an Orbax checkpoint."""
-        checkpoint.write(
-            path, {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}, overwrite
-        )
+        checkpoint.write(path, {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}, overwrite)
 
     def predict(self, signals: ArrayLike) -> np.ndarray:
         """The label of each [time, channel] record. Unlike `diagnose`, it never answers "unknown"."""
@@ -90,7 +88,7 @@ class Model:
         records = as_signals(np.asarray(signals)[None] if lone else signals)
         self._check(records)
         temperature = self.calibration.temperature if self.calibration else 1.0
-        result = probabilities(self._logits(records), temperature)
+        result = probabilities(self._logits(self.method.preprocessing.decimate(records)), temperature)
         require(np.isfinite(result).all(), "The signals are too large for this model. Check their units.")
         return result[0] if lone else result
 
@@ -100,6 +98,12 @@ class Model:
 
         return diagnose(self, recording, channel_map)
 
+    def require_calibrated(self) -> Envelope:
+        """The envelope, which `diagnose` cannot do without."""
+        if self.envelope is None:
+            raise InputError("This model is a sweep's checkpoint, which is not calibrated. Make one with `train`.")
+        return self.envelope
+
     @functools.cached_property
     def network(self) -> Any:
         """The linen module that `variables` belong to."""
@@ -107,8 +111,8 @@ class Model:
 
     @property
     def window(self) -> int:
-        """The samples that the network sees at a time."""
-        return self.method.preprocessing.length(self.samples)
+        """The samples that the network sees at a time, once they are decimated."""
+        return self.method.preprocessing.length(self.samples // self.method.preprocessing.decimation)
 
     @functools.cached_property
     def _placed(self) -> Variables:
@@ -116,11 +120,12 @@ class Model:
 
     def _check(self, records: np.ndarray) -> None:
         _, samples, channels = records.shape
-        windowed = self.window < self.samples
+        decimation = self.method.preprocessing.decimation
+        windowed = self.window < self.samples // decimation
+        needed = self.window * decimation if windowed else self.samples
         require(
-            channels == len(self.channels)
-            and (samples >= self.window if windowed else samples == self.samples),
-            f"The model takes records of {'at least ' * windowed}{self.window} samples x {len(self.channels)}"
+            channels == len(self.channels) and (samples >= needed if windowed else samples == needed),
+            f"The model takes records of {'at least ' * windowed}{needed} samples x {len(self.channels)}"
             f" channels, not {samples} x {channels}. `diagnose` converts and scans other recordings.",
         )
         check_finite(records, self.channels)
@@ -133,9 +138,7 @@ class Model:
         for first in range(0, len(records), size):
             block = records[first : first + size]
             padded = block if len(block) == size else np.resize(block, (size, *block.shape[1:]))
-            scores.append(
-                np.asarray(_window_scores(self.network, self.window, self._placed, padded))[: len(block)]
-            )
+            scores.append(np.asarray(_window_scores(self.network, self.window, self._placed, padded))[: len(block)])
         return record_scores(np.concatenate(scores))
 
     def __repr__(self) -> str:

@@ -81,6 +81,10 @@ class Envelope:
         kept = np.linspace(0, len(seen) - 1, min(len(seen), _MOST_REFERENCES)).round().astype(int)
         return dataclasses.replace(draft, seen=seen[kept].astype(np.float32), tolerance=tolerance)
 
+    def levels(self) -> np.ndarray:
+        """[2, channel]: the lowest and the highest RMS of a training record."""
+        return np.exp(self.seen[[0, -1], Trait.LEVEL])
+
     def traits(self, record: np.ndarray) -> np.ndarray:
         """[trait, channel] for one [time, channel] record."""
         x = record.astype(np.float64)
@@ -127,22 +131,16 @@ class Envelope:
             return Objection("every channel is near zero: the station looks de-energised", False)
         if rescaled.any():
             size = "larger" if np.median(ratio[rescaled]) > 1 else "smaller"
-            return Objection(
-                f"{names(rescaled)}: about 1000 times {size} than in training; check the units", True
-            )
+            return Objection(f"{names(rescaled)}: about 1000 times {size} than in training; check the units", True)
         if (dead := flat | (odd_level & (ratio < 0.1))).any():
             return Objection(f"{names(dead)}: flat or near zero, like a dead sensor", True)
         if rough.any():
             return Objection(f"{names(rough)}: far noisier than in training", True)
         if (reversed_channel := self._reversed(record, strays)) is not None:
-            return Objection(
-                f"{channels[reversed_channel]!r}: looks reversed; check the sensor's polarity", True
-            )
+            return Objection(f"{channels[reversed_channel]!r}: looks reversed; check the sensor's polarity", True)
         if odd_level.any():
             factor = ratio[np.abs(strays[Trait.LEVEL]).argmax()]
-            return Objection(
-                f"{names(odd_level)}: at a level not seen in training ({factor:.3g} x the usual)", False
-            )
+            return Objection(f"{names(odd_level)}: at a level not seen in training ({factor:.3g} x the usual)", False)
         trait = Trait(int(np.flatnonzero(strays.any(axis=1))[0]))
         return Objection(f"{names(strays[trait] != 0)}: {_COMPLAINTS.get(trait, _MISALIGNED)}", False)
 
@@ -172,9 +170,7 @@ _COMPLAINTS = {
 
 def _relation(signals: np.ndarray, centre: np.ndarray) -> np.ndarray:
     """Least squares of each channel on the others, from the inverse of their correlation matrix."""
-    covariance = sum((x := record - centre).T @ x for record in signals) / (
-        signals.shape[0] * signals.shape[1]
-    )
+    covariance = sum((x := record - centre).T @ x for record in signals) / (signals.shape[0] * signals.shape[1])
     scale = np.sqrt(np.diag(covariance))
     scale = np.where(scale > 0, scale, 1.0)
     precision = np.linalg.inv(covariance / scale / scale[:, None] + 1e-3 * np.eye(len(scale)))

@@ -61,16 +61,13 @@ class Verdict:
 
 def diagnose(model: "Model", recording: Recording | PathLike, channel_map: ChannelMapLike = None) -> Verdict:
     """Converts the recording, scans it in windows of the training length, and combines their answers."""
-    if model.envelope is None:
-        raise InputError(
-            "This model is a sweep's checkpoint, which is not calibrated. Make one with `train`."
-        )
+    envelope = model.require_calibrated()
     if not isinstance(recording, Recording):
         recording = read_recording(recording)
     origin, values = _converted(model, recording, channel_map)
-    starts = _window_starts(values, model.samples, model.envelope.template)
+    starts = _window_starts(values, model.samples, envelope.template)
     windows = [values[start : start + model.samples] for start in starts]
-    objections = [model.envelope.objection(window, model.channels) for window in windows]
+    objections = [envelope.objection(window, model.channels) for window in windows]
     familiar = [index for index, objection in enumerate(objections) if objection is None]
     chances = np.zeros((len(windows), len(model.classes)))
     for first in range(0, len(familiar), _WINDOWS_AT_ONCE):
@@ -100,9 +97,7 @@ def _converted(model: "Model", recording: Recording, channel_map: ChannelMapLike
     try:
         origin, values = conform(recording, model.channels, model.units, model.sample_rate, channel_map)
     except TooSlow as error:
-        raise InputError(
-            f"{error} `train --sample_rate={error.rate:g}` makes a model for this recorder."
-        ) from None
+        raise InputError(f"{error} `train --sample_rate={error.rate:g}` makes a model for this recorder.") from None
     # Recorders differ on whether a span includes its last instant, so one sample may be missing.
     require(
         len(values) >= model.samples - 1,

@@ -130,9 +130,7 @@ def _choose(series: dict[str, Any], table: str | None) -> dict[str, Any]:
     if any(4 * max(value.shape) > length for name, value in series.items() if name not in chosen):
         raise several
     structures = {name.rpartition(".")[0] for name in chosen}
-    if sum(name in chosen and fold(_short(name)) != "x" for name in clocks) > 1 or (
-        len(structures) > 1 and not clocks
-    ):
+    if sum(name in chosen and fold(_short(name)) != "x" for name in clocks) > 1 or (len(structures) > 1 and not clocks):
         raise several
     return chosen
 

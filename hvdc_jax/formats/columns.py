@@ -46,8 +46,7 @@ def check_size(samples: int, channels: int) -> None:
     require(channels <= MAX_CHANNELS, f"it has {channels:,} channels, and the limit is {MAX_CHANNELS:,}.")
     require(
         samples * channels <= MAX_VALUES,
-        f"it has {samples:,} samples of {channels:,} channels, and the limit is {MAX_VALUES:,} values."
-        " Export a part.",
+        f"it has {samples:,} samples of {channels:,} channels, and the limit is {MAX_VALUES:,} values. Export a part.",
     )
 
 
@@ -115,9 +114,7 @@ def _split_heading(heading: str) -> tuple[str, str]:
     return name, unit
 
 
-def _find_clock(
-    values: Sequence[np.ndarray] | np.ndarray, names: list[str], column_units: list[str]
-) -> int | None:
+def _find_clock(values: Sequence[np.ndarray] | np.ndarray, names: list[str], column_units: list[str]) -> int | None:
     """The column of times, or of the sample numbers that stand in for them."""
     folded = [fold(name) for name in names]
     named = [k for k, name in enumerate(folded) if name in _TIME_NAMES]

@@ -73,14 +73,10 @@ def import_recordings(
         channels = mapping.channels or _shared_channels(recordings)
         channel_units = _usual_units(recordings, channels, mapping)
         rate = resample_to or _lowest_rate(recordings)
-        pieces = _each(
-            parts, lambda part: _conformed(*part, channels, channel_units, rate, mapping), problems
-        )
+        pieces = _each(parts, lambda part: _conformed(*part, channels, channel_units, rate, mapping), problems)
         _refuse(source, [] if pieces else problems)
         length = _shortest_length(pieces, rate) if window is None else round(window * rate)
-        require(
-            length > 1, f"A window of {window} s holds under 2 samples at {rate:g} Hz. Give it in seconds."
-        )
+        require(length > 1, f"A window of {window} s holds under 2 samples at {rate:g} Hz. Give it in seconds.")
         plan = labelling.Plan(rate, length, healthy, crop, length_is_chosen=window is not None)
         cuts = _each(pieces, lambda piece: labelling.records_of(piece, plan), problems)
         _refuse(source, problems)
@@ -117,9 +113,7 @@ def _refuse(source: PathLike, problems: list[str]) -> None:
 def _healthy_label(healthy: Label | None, entries: Sequence[Entry]) -> str | None:
     labels = list(dict.fromkeys(entry.label for entry in entries))
     for alike in _sets_of(labels, map(fold, labels)):
-        _logger.warning(
-            "The labels %s look alike, but are kept as separate classes.", listed(map(repr, alike))
-        )
+        _logger.warning("The labels %s look alike, but are kept as separate classes.", listed(map(repr, alike)))
     if healthy is None:
         return next((label for label in labels if label.lower() == "normal"), None)
     name = unicodedata.normalize("NFC", str(healthy))
@@ -174,9 +168,7 @@ def _usual_units(recordings: Sequence[Recording], channels: Sequence[str], mappi
                 found[channel]["" if units.is_blank(pick.unit) else pick.unit] += 1
     usual = [max(counts.keys() - {""}, key=lambda u: (counts[u], u), default="") for counts in found.values()]
     if partly := [f"{c} ({unit})" for c, unit in zip(channels, usual, strict=True) if unit and found[c][""]]:
-        _logger.warning(
-            "Some files give no unit, and are taken to have that of the rest: %s.", listed(partly)
-        )
+        _logger.warning("Some files give no unit, and are taken to have that of the rest: %s.", listed(partly))
     return usual
 
 
@@ -281,6 +273,4 @@ def _few_notes_of_a_kind() -> Iterator[None]:
         _logger.removeFilter(is_among_first)
         for kind, count in counts.items():
             if count > _NOTES_OF_A_KIND:
-                _logger.warning(
-                    "%d more notes like this: %s", count - _NOTES_OF_A_KIND, last[kind].getMessage()
-                )
+                _logger.warning("%d more notes like this: %s", count - _NOTES_OF_A_KIND, last[kind].getMessage())

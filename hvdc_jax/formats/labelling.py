@@ -96,9 +96,7 @@ def records_of(piece: Piece, plan: Plan) -> list[Record]:
         own_onset = None if onset is None or entry.onset is None or cut.before_onset else onset - start
         if label is not None:
             records.append(Record(entry, piece.values[cut.first :][: plan.length], label, start, own_onset))
-    require(
-        records, f"{entry.path}: all of it lies before its onset. Name the label for that with --healthy."
-    )
+    require(records, f"{entry.path}: all of it lies before its onset. Name the label for that with --healthy.")
     return records
 
 

@@ -120,9 +120,7 @@ def _numbers_the_columns(cells: list[Any], below: list[Any]) -> bool:
     return counted and any(re.search(r"\d[.,]\d", _heading(cell)) for cell in below[:1] + below[-1:])
 
 
-def _header(
-    above: list[list[str]], filled: list[int], width: int, separator: str
-) -> tuple[list[str], list[str]]:
+def _header(above: list[list[str]], filled: list[int], width: int, separator: str) -> tuple[list[str], list[str]]:
     """Names and units by position, from the one or two rows above the data."""
     if separator == sheets.WHITESPACE:
         above = [_join_units(cells, width) for cells in above]

@@ -107,9 +107,7 @@ def _from_manifest(path: Path, encoding: str | None) -> tuple[list[Entry], list[
         start, end, onset = (times[name][index] for name in _TIMES)
         file, group = _locate(path.parent, row["file"]), re.sub(r"^(\d+)\.0+$", r"\1", row.get("group", ""))
         if not row["file"] or not row["label"]:
-            problems.append(
-                f"{place}: it has no {'label' if row['file'] else 'file'}. Fill it in or remove it."
-            )
+            problems.append(f"{place}: it has no {'label' if row['file'] else 'file'}. Fill it in or remove it.")
         elif start is not None and end is not None and end <= start:
             problems.append(f"{place}: its end ({end:g} s) is not after its start ({start:g} s).")
         elif group and groups.setdefault(file, group) != group:
@@ -128,9 +126,7 @@ def _seconds(table: tables.Table, column: str) -> list[float | None]:
     try:
         per_second = units.conversion_factor("s", table.units.get(column, ""))
     except InputError:
-        raise InputError(
-            f"{table.path}: {column} is in {table.units[column]!r}. Give it in s or ms."
-        ) from None
+        raise InputError(f"{table.path}: {column} is in {table.units[column]!r}. Give it in s or ms.") from None
     values = (table.numbers(column) / per_second).tolist()
     for line, value in zip(table.lines, values, strict=True):
         require(not math.isinf(value), f"{table.path}: row {line}, column {column}: it is infinite.")
@@ -148,11 +144,7 @@ def _facts(table: tables.Table, column: str) -> Sequence[Any]:
         values = table.numbers(column)
     except InputError:
         return texts
-    return (
-        [int(value) for value in values]
-        if (abs(values) < 2**53).all() and not (values % 1).any()
-        else list(values)
-    )
+    return [int(value) for value in values] if (abs(values) < 2**53).all() and not (values % 1).any() else list(values)
 
 
 def _locate(folder: Path, name: str) -> Path:

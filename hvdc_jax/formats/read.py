@@ -1,10 +1,13 @@
 """Opening a recording in any format, and finding the recordings in a folder."""
 
+import collections
 import dataclasses
+import glob
 import logging
 import numbers
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +71,24 @@ def find_recordings(folder: PathLike) -> list[Path]:
     return sorted(found)
 
 
+def expand(arguments: Iterable[str]) -> list[str]:
+    """The recordings that command-line arguments name: files, folders, or patterns that the shell left alone.
+
+    Of the files that make up one recording only the first is kept, so that `records/*` gives each once.
+    """
+    files: list[str] = []
+    for argument in arguments:
+        matches = [] if Path(argument).exists() else sorted(glob.glob(argument))  # noqa: PTH207
+        for path in matches or [argument]:
+            found = find_recordings(path) if Path(path).is_dir() else [path]
+            require(found, f"{path} holds no recording.")
+            files += map(str, found)
+    by_folder = collections.defaultdict(set)
+    for file in files:
+        by_folder[Path(file).parent].add(Path(file).name.lower())
+    return [file for file in dict.fromkeys(files) if not _is_companion(Path(file), by_folder[Path(file).parent])]
+
+
 def is_wanted(name: str) -> bool:
     """False for the files and folders that systems and editors leave behind, and for read-me files."""
     return not _LITTER.fullmatch(name)
@@ -77,20 +98,26 @@ def _refuse_folder(error: OSError) -> None:
     raise InputError(f"{error.filename}: it cannot be listed: {error.strerror}.")
 
 
+def _is_companion(path: Path, names: set[str]) -> bool:
+    """Whether a file is part of a recording that another of these lower-case names opens."""
+    stem, suffix = path.stem.lower(), path.suffix.lower()
+    part = pscad.PART_NAME.fullmatch(path.name.lower())
+    return bool(
+        (suffix in (".dat", ".hdr", ".inf") and names & {f"{stem}.cfg", f"{stem}.cff"})
+        or (suffix in (".infx", ".psout") and f"{stem}.inf" in names)
+        or (part and f"{part[1]}.inf" in names)
+    )
+
+
 def _recordings_among(files: list[Path]) -> list[Path]:
     names = {path.name.lower() for path in files}
     has_run = any(pscad.PART_NAME.fullmatch(name) for name in names)
     found = []
     for path in files:
-        stem, suffix = path.stem.lower(), path.suffix.lower()
-        part = pscad.PART_NAME.fullmatch(path.name.lower())
-        if (
-            (suffix in (".dat", ".hdr", ".inf") and names & {f"{stem}.cfg", f"{stem}.cff"})
-            or (suffix in (".infx", ".psout") and f"{stem}.inf" in names)
-            or (part and f"{part[1]}.inf" in names)
-        ):
+        if _is_companion(path, names):
             continue
-        is_log = suffix == ".out" and has_run and not part
+        suffix = path.suffix.lower()
+        is_log = suffix == ".out" and has_run and not pscad.PART_NAME.fullmatch(path.name.lower())
         if suffix in (*_SUFFIXES, ".psout") and not is_log:
             found.append(path)
         else:
@@ -115,9 +142,7 @@ def _read(path: Path, sample_rate: float | None, encoding: str | None, table: st
         stem = part[1] if part else path.stem
         inf = _beside(path, stem, ".inf")
         if inf is None:
-            raise InputError(
-                f"{stem}.inf, which names its channels, is missing. Copy it into the same folder."
-            )
+            raise InputError(f"{stem}.inf, which names its channels, is missing. Copy it into the same folder.")
         return pscad.read_run(inf, encoding)
     if suffix == ".mat":
         found = arrays.read_matlab(path, table)
@@ -138,9 +163,7 @@ def _read_lone_dat(path: Path, encoding: str | None) -> columns.Columns:
     except InputError as error:
         raise InputError(f"{error} {remedy}") from None
     numbered = not any(found.names) and len(found.values) > 2 and (np.diff(found.values[0]) == 1).all()
-    require(
-        not numbered, f"it holds numbered samples without names or scales. {remedy} If not, name it .csv."
-    )
+    require(not numbered, f"it holds numbered samples without names or scales. {remedy} If not, name it .csv.")
     return found
 
 

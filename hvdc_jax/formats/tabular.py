@@ -32,11 +32,7 @@ def read_columns(path: Path, encoding: str | None = None, table: str | None = No
     clock = None if layout.clock is None else by_position.pop(layout.clock)
     names, units = layout.names, layout.units
     # Separators at the ends of rows, and settings beside the first rows, make unnamed, empty columns.
-    kept = [
-        k
-        for k, values in by_position.items()
-        if names[k] or k in layout.filled or np.isnan(values).mean() < 0.5
-    ]
+    kept = [k for k, values in by_position.items() if names[k] or k in layout.filled or np.isnan(values).mean() < 0.5]
     values = {k: by_position[k] for k in kept}
     if text := [name for k, name in enumerate(names) if name and k not in (*by_position, layout.clock)]:
         require(
@@ -130,9 +126,7 @@ def _parse_quickly(path: Path, layout: Layout) -> np.ndarray | dict[int, np.ndar
         return None
     # pandas pads a row that lacks a cell, and so shifts the cells after that one.
     holes = np.isnan(found[layout.filled[-1]])
-    is_whole = not holes.any() or (
-        not frame[holes].isna().all(axis=1).any() and _is_full(path, layout, frame)
-    )
+    is_whole = not holes.any() or (not frame[holes].isna().all(axis=1).any() and _is_full(path, layout, frame))
     return found if is_aligned and is_whole else None
 
 

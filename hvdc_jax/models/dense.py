@@ -3,19 +3,18 @@
 import flax.linen as nn
 import jax
 
-from hvdc_jax.models.layers import Head, average_pool
+from hvdc_jax.models.layers import Head
 
 
 class FullyConnected(nn.Module):
-    """ReLU layers on all of a window's samples, after averaging runs of `decimation`."""
+    """ReLU layers on all of a window's samples."""
 
     classes: int = 0
     hidden: tuple[int, ...] = (128, 128)
-    decimation: int = 1
 
     @nn.compact
     def __call__(self, x: jax.Array, train: bool = False) -> jax.Array:
-        x = average_pool(x, self.decimation).reshape(len(x), -1)
+        x = x.reshape(len(x), -1)
         for depth, width in enumerate(self.hidden):
             x = nn.relu(nn.Dense(width, name=f"dense_{depth}")(x))
         return Head(self.classes, name="head")(x)

@@ -11,7 +11,6 @@ class Drncnn(nn.Module):
     """Convolution blocks that each halve the length, a mean over time, and two dense layers.
 
     The switches are the paper's A `residual`, B `batch_norm`, C `dilated` and D `prelu`.
-    `decimation` averages each run of that many input samples, which suits signals that are already smooth.
     """
 
     classes: int = 0
@@ -22,11 +21,9 @@ class Drncnn(nn.Module):
     widths: tuple[int, ...] = (32, 32, 64, 64)
     kernel_size: int = 3
     dense: int = 128
-    decimation: int = 1
 
     @nn.compact
     def __call__(self, x: jax.Array, train: bool = False) -> jax.Array:
-        x = average_pool(x, self.decimation)
         for depth, width in enumerate(self.widths):
             reach = (self.kernel_size - 1) * self._dilation(depth)
             padding = (reach // 2, reach - reach // 2)
@@ -51,7 +48,7 @@ class Drncnn(nn.Module):
     @property
     def receptive_field(self) -> int:
         """The input samples that one position of the last feature map depends on."""
-        field = jump = self.decimation
+        field = jump = 1
         for depth in range(len(self.widths)):
             field += ((self.kernel_size - 1) * self._dilation(depth) + 1) * jump  # The 1 is the pooling's.
             jump *= 2

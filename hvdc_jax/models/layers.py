@@ -54,9 +54,7 @@ class Conv(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        kernel = self.param(
-            "kernel", nn.initializers.glorot_uniform(), (self.size, x.shape[-1], self.filters)
-        )
+        kernel = self.param("kernel", nn.initializers.glorot_uniform(), (self.size, x.shape[-1], self.filters))
         before, after = self.padding
         after = max(after, (self.size - 1) * self.dilation + 1 - x.shape[1] - before)
         y = convolve(x, kernel, self.stride, self.dilation, (before, after))

@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from hvdc_jax.models.layers import Head, average_pool
+from hvdc_jax.models.layers import Head
 
 
 class Recurrent(nn.Module):
@@ -17,17 +17,14 @@ class Recurrent(nn.Module):
     gated: bool = False
     hidden: int = 64
     dense: int = 128
-    decimation: int = 1
 
     @nn.compact
     def __call__(self, x: jax.Array, train: bool = False) -> jax.Array:
         width = self.hidden * (4 if self.gated else 1)
-        drive = nn.Dense(width, name="input")(average_pool(x, self.decimation).swapaxes(0, 1))
+        drive = nn.Dense(width, name="input")(x.swapaxes(0, 1))
         feedback = self.param("feedback", nn.initializers.orthogonal(), (self.hidden, width))
 
-        def step(
-            state: tuple[jax.Array, jax.Array], drive: jax.Array
-        ) -> tuple[tuple[jax.Array, jax.Array], jax.Array]:
+        def step(state: tuple[jax.Array, jax.Array], drive: jax.Array) -> tuple[tuple[jax.Array, jax.Array], jax.Array]:
             output, cell = state
             total = drive + output @ feedback
             if self.gated:
@@ -40,6 +37,4 @@ class Recurrent(nn.Module):
 
         zeros = jnp.zeros((len(x), self.hidden))
         outputs = jax.lax.scan(step, (zeros, zeros), drive)[1]
-        return Head(self.classes, name="head")(
-            nn.relu(nn.Dense(self.dense, name="dense")(outputs.mean(axis=0)))
-        )
+        return Head(self.classes, name="head")(nn.relu(nn.Dense(self.dense, name="dense")(outputs.mean(axis=0))))

@@ -1,6 +1,7 @@
 """Figures of signals."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -27,10 +28,7 @@ def waveforms(data: Dataset) -> Figure:
     figure, axes = drawing.panels(len(titles), columns, (10.4 / columns, 1.6), sharey=by_class)
     for panel, title, group in zip(axes, titles, curves, strict=True):
         shades = drawing.colours(len(keys))
-        lines = [
-            drawing.trace(panel, time, curve, color=shade)[0]
-            for curve, shade in zip(group, shades, strict=True)
-        ]
+        lines = [drawing.trace(panel, time, curve, color=shade)[0] for curve, shade in zip(group, shades, strict=True)]
         panel.set_title(drawing.short(title, 40), loc="left")
     for panel in axes[-columns:]:
         panel.set_xlabel("time in the record (s)")
@@ -38,9 +36,7 @@ def waveforms(data: Dataset) -> Figure:
     return figure
 
 
-def channel_traces(
-    time: np.ndarray, values: np.ndarray, channels: Sequence[str], units: Sequence[str]
-) -> Figure:
+def channel_traces(time: np.ndarray, values: np.ndarray, channels: Sequence[str], units: Sequence[str]) -> Figure:
     """One recording, a panel per channel."""
     count = min(len(channels), MOST_CHANNELS)
     columns = 1 if count <= 6 else 3
@@ -68,4 +64,24 @@ def correlation_matrix(r: np.ndarray, channels: Sequence[str], kept: np.ndarray)
         ]
         axes.set_xticks(range(len(names)), names, rotation=90)
         axes.set_yticks(range(len(names)), names)
+    return figure
+
+
+def channel_levels(rows: Sequence[Mapping[str, Any]], title: str) -> Figure:
+    """A model's channels, each with the range of RMS that it had in training, where the model holds that."""
+    rows = rows[: 2 * MOST_CHANNELS]
+    figure, (axes,) = drawing.panels(1, 1, (8, 0.8 + 0.22 * len(rows)))
+    for place, row in enumerate(rows):
+        levels = [row.get("lowest_rms", np.nan), row.get("highest_rms", np.nan)]
+        axes.plot(
+            np.log10(levels),
+            [place, place],
+            marker="|",
+            linewidth=3,
+            color="#1f4e79" if row["used"] else "grey",
+        )
+    names = [drawing.with_unit(row["channel"], row["unit"]) + ("" if row["used"] else ", masked") for row in rows]
+    axes.set_yticks(range(len(rows)), names)
+    axes.xaxis.set_major_formatter(lambda exponent, _: f"{10**exponent:.3g}")
+    axes.set(title=title, xlabel="RMS of the training records", ylim=(len(rows) - 0.5, -0.5))
     return figure

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hvdc_jax.errors import require
-from hvdc_jax.files import PathLike, staged
+from hvdc_jax.files import IMAGE_SUFFIXES, PathLike, staged
 
 _STYLE = {
     "text.parse_math": False,  # Labels are users' text.
@@ -82,14 +82,7 @@ def legend(figure: Figure, handles: Sequence, names: Sequence[object]) -> None:
     figure.legend(handles, [f" {short(name)}" for name in names], loc="outside lower center", ncols=columns)
 
 
-def check_image_name(path: PathLike) -> None:
-    require(
-        Path(path).suffix.lower() in (".png", ".pdf", ".svg"),
-        f"{path}: a plot's name ends in .png, .pdf or .svg.",
-    )
-
-
 def save(figure: Figure, path: PathLike, overwrite: bool = True) -> None:
-    check_image_name(path)
+    require(Path(path).suffix.lower() in IMAGE_SUFFIXES, f"{path}: a plot's name ends in .png, .pdf or .svg.")
     with staged(path, overwrite) as draft:
         figure.savefig(draft)

@@ -26,16 +26,12 @@ def write_report(study: Results | PathLike, folder: PathLike | None = None) -> P
             for name, figure in section.figures.items():
                 image = target / "figures" / f"{name}.png"
                 drawing.save(figure, image)
-                figure.set_layout_engine(
-                    "none"
-                )  # The layout is settled, and working it out is the slow part.
+                figure.set_layout_engine("none")  # The layout is settled, and working it out is the slow part.
                 drawing.save(figure, image.with_suffix(".pdf"))
                 images[name] = base64.b64encode(image.read_bytes()).decode()
             for name, table in {**section.tables, **section.files_only}.items():
                 tables.save(table, target / "tables", name)
-            grids = [
-                (list(table.columns), tables.cells(table)) for table in section.tables.values() if len(table)
-            ]
+            grids = [(list(table.columns), tables.cells(table)) for table in section.tables.values() if len(table)]
             shown.append({"title": section.title, "text": section.text, "images": images, "tables": grids})
     stored = results.workdir and SweepFolder(results.workdir).description()
     environment = jinja2.Environment(loader=jinja2.PackageLoader("hvdc_jax.report", "."), autoescape=True)

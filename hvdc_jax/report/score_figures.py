@@ -27,9 +27,7 @@ def detection(table: pd.DataFrame, published: Published) -> Figure:
 
 
 def spread(table: pd.DataFrame) -> Figure:
-    return _against_proportion(
-        table, {"accuracy": "standard deviation of test accuracy (points)"}, "std", 100
-    )
+    return _against_proportion(table, {"accuracy": "standard deviation of test accuracy (points)"}, "std", 100)
 
 
 def times(table: pd.DataFrame) -> Figure:
@@ -83,17 +81,12 @@ def embedding(points: np.ndarray, targets: np.ndarray, classes: Sequence[object]
     """Points in the plane, by class."""
     figure, (axes,) = drawing.panels(1, 1, (8, 6.5))
     shades = drawing.colours(len(classes))
+    dots = []
     for target in np.unique(targets):
         own = points[targets == target]
-        axes.scatter(*own.T, s=12, color=shades[target], linewidths=0)
-        if len(classes) <= _NAMED_CLASSES:
-            axes.annotate(
-                drawing.short(classes[target], 16),
-                np.median(own, axis=0),
-                (6, 6),
-                textcoords="offset points",
-                size=8,
-            )
+        dots.append(axes.scatter(*own.T, s=14, color=shades[target], marker="os^"[target % 3], linewidths=0))
+    if len(classes) <= _NAMED_CLASSES:
+        drawing.legend(figure, dots, [classes[target] for target in np.unique(targets)])
     axes.set(title=title, xticks=[], yticks=[])
     return figure
 
@@ -129,11 +122,7 @@ def _against_proportion(
             shift = 0.008 * (place - (len(methods) - 1) / 2)
             x = [place] if lone else centre.index + shift
             deviation = factor * values.std().fillna(0)
-            bars = (
-                [deviation, np.minimum(deviation, 100 - centre).clip(lower=0)]
-                if statistic == "mean"
-                else None
-            )
+            bars = [deviation, np.minimum(deviation, 100 - centre).clip(lower=0)] if statistic == "mean" else None
             handles.append(panel.errorbar(x, centre, bars, color=shade, marker="o", markersize=4, capsize=2))
             theirs = (published or {}).get(column, {}).get(method, {})
             for share in theirs.keys() & set(centre.index):
@@ -150,6 +139,9 @@ def _against_proportion(
             panel.set_xlim(-0.5, len(methods) - 0.5)
         if log:
             _log_scale(panel)
+        elif statistic == "mean" and panel.get_ylim()[1] > 100:  # Nothing lies over 100 %.
+            low = min(panel.get_ylim()[0], 99) if table[column].min() < 1 or starred else 99
+            panel.set_ylim(low, 100 + (100 - low) / 25)
     if not lone or starred:
         keys = ([] if lone else methods) + ["the paper, on its own data"] * len(starred)
         drawing.legend(figure, ([] if lone else handles) + starred, keys)
@@ -160,5 +152,6 @@ def _log_scale(axes: Axes) -> None:
     axes.set_yscale("log")
     axes.yaxis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:g}"))  # Mathtext is off.
     low, high = axes.get_ylim()
-    narrow = high < 10 * low
-    axes.yaxis.set_minor_formatter(ticker.FuncFormatter(lambda value, _: f"{value:g}" if narrow else ""))
+    if high < 100 * low:
+        axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    axes.yaxis.set_minor_formatter(ticker.NullFormatter())

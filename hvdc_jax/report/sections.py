@@ -54,9 +54,7 @@ def sections(results: Results) -> Iterator[Section]:
         {"time": score_figures.times(results.table)},
         {"time": tables.times(results)},
     )
-    yield Section(
-        "Waveforms", "The first record of each class.", {"waveforms": data_figures.waveforms(results.data)}
-    )
+    yield Section("Waveforms", "The first record of each class.", {"waveforms": data_figures.waveforms(results.data)})
 
 
 def _scores(results: Results) -> Iterator[Section]:
@@ -102,9 +100,7 @@ def _comparisons(results: Results) -> Iterator[Section]:
             {"main_effects": tables.comparisons(effects)},
         )
     methods = results.config["methods"]
-    baseline = (
-        None if len(methods) <= _MOST_METHODS_IN_DETAIL else "drncnn" if "drncnn" in methods else methods[0]
-    )
+    baseline = None if len(methods) <= _MOST_METHODS_IN_DETAIL else "drncnn" if "drncnn" in methods else methods[0]
     if len(tests := statistics.compare_methods(results.table, baseline)):
         yield Section(
             "Paired comparisons",
@@ -119,9 +115,7 @@ def _confusions(results: Results) -> Section:
     shares = [share for share in _CONFUSION_PROPORTIONS if share in present] or present[:3]
     figures, counts = {}, {}
     for share in shares:
-        accuracy = (
-            finished[finished["test_proportion"] == share].groupby("method", sort=False)["accuracy"].mean()
-        )
+        accuracy = finished[finished["test_proportion"] == share].groupby("method", sort=False)["accuracy"].mean()
         shown = (
             list(accuracy.index)
             if len(accuracy) <= _MOST_METHODS_IN_DETAIL
@@ -131,23 +125,15 @@ def _confusions(results: Results) -> Section:
             figures[f"confusion_{share:g}"] = score_figures.confusions(results, shown, share)
         else:  # Each of these fills the page's width.
             figures[f"confusion_{share:g}"] = score_figures.confusions(results, shown[:1], share)
-        counts |= {
-            f"confusion_{name}_{share:g}": tables.confusion(results, name, share) for name in accuracy.index
-        }
-    text = (
-        "Per cent of each true class, over all repeats. The folder tables/ has the counts for every method."
-    )
+        counts |= {f"confusion_{name}_{share:g}": tables.confusion(results, name, share) for name in accuracy.index}
+    text = "Per cent of each true class, over all repeats. The folder tables/ has the counts for every method."
     return Section("Confusion matrices", text, figures, files_only=counts)
 
 
 def _features(results: Results, first: FitKey) -> Iterator[Section]:
     from sklearn.manifold import TSNE
 
-    keys = [
-        first._replace(method=name, repeat=0)
-        for name in ("drncnn", "cnn", first.method)
-        if name in table.METHODS
-    ]
+    keys = [first._replace(method=name, repeat=0) for name in ("drncnn", "cnn", first.method) if name in table.METHODS]
     paths = {key: SweepFolder(results.workdir).checkpoint_path(key) for key in keys if results.workdir}
     key = next((key for key, path in paths.items() if key in results.fits and path.exists()), None)
     if key is None:
@@ -158,9 +144,10 @@ def _features(results: Results, first: FitKey) -> Iterator[Section]:
         logits, sown = model.network.apply(weights, inputs, train=False, mutable="intermediates")
         return sown.get("intermediates", {}).get("head", {}).get("features", [logits])[0]
 
-    rows = rows[:: -(-len(rows) * model.method.preprocessing.copies(model.samples) // _MOST_EMBEDDED)]
+    settings = model.method.preprocessing
+    rows = rows[:: -(-len(rows) * settings.copies(model.samples // settings.decimation) // _MOST_EMBEDDED)]
     compute = jax.jit(lambda variables, signals: over_windows(features, model.window, variables, signals))
-    learned = np.asarray(compute(model.variables, results.data.signals[rows]))
+    learned = np.asarray(compute(model.variables, settings.decimate(results.data.signals[rows])))
     points = learned.reshape(-1, learned.shape[-1])
     if len(points) < 8 or not np.ptp(points, axis=0).any():
         return

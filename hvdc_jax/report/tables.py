@@ -69,17 +69,13 @@ def published_scores(scenario: str) -> dict[str, dict[tuple[str, float], float]]
 
 def times(results: Results) -> pd.DataFrame:
     """Medians over all fits of a method."""
-    table = results.table.assign(
-        per_record=1e3 * results.table["test_seconds"] / results.table["test_records"]
-    )
+    table = results.table.assign(per_record=1e3 * results.table["test_seconds"] / results.table["test_records"])
     names = {
         "train_seconds": "training per fit (s)",
         "per_record": "test per record (ms)",
         "epochs": "epochs",
     }
-    medians = (
-        table.groupby("method", sort=False)[list(names)].median().round({"epochs": 0}).astype({"epochs": int})
-    )
+    medians = table.groupby("method", sort=False)[list(names)].median().round({"epochs": 0}).astype({"epochs": int})
     return medians.rename(columns=names).reset_index()
 
 
@@ -95,9 +91,7 @@ def correlated_pairs(r: np.ndarray, results: Results, limit: float) -> pd.DataFr
     channels = results.data.channels
     theirs = published.DC_FILTER_PAIRS if results.data.scenario == "dc_filter_paper" else {}
     paper = {
-        tuple(sorted(map(channels.index, pair))): value
-        for pair, value in theirs.items()
-        if set(pair) <= set(channels)
+        tuple(sorted(map(channels.index, pair))): value for pair, value in theirs.items() if set(pair) <= set(channels)
     }
     pairs = {(int(a), int(b)) for a, b in np.argwhere(np.triu(np.abs(r) > limit, 1))} | paper.keys()
     rows = [
@@ -119,11 +113,7 @@ def confusion(results: Results, method: str, proportion: float) -> pd.DataFrame:
 def cells(table: pd.DataFrame) -> list[list[str]]:
     """The rows as text for reading."""
     digits = [
-        4
-        if name in ("p", "p, Holm", "r", "paper's r")
-        else 3
-        if name.endswith("s)") and "points" not in name
-        else 2
+        4 if name in ("p", "p, Holm", "r", "paper's r") else 3 if name.endswith("s)") and "points" not in name else 2
         for name in table.columns
     ]
 
@@ -143,8 +133,7 @@ def save(table: pd.DataFrame, folder: Path, name: str) -> None:
         table.map(guarded).rename(columns=guarded).to_csv(draft, index=False, encoding="utf-8")
     escape = str.maketrans(_LATEX)
     header, *body = (
-        " & ".join(cell.translate(escape) for cell in row) + r" \\"
-        for row in [list(table.columns), *cells(table)]
+        " & ".join(cell.translate(escape) for cell in row) + r" \\" for row in [list(table.columns), *cells(table)]
     )
     alignment = "".join("r" if kind.kind in "iuf" else "l" for kind in table.dtypes)
     lines = [

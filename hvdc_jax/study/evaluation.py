@@ -30,9 +30,7 @@ def evaluate(model: Model, data: Dataset) -> dict[str, float]:
         f"The data's labels ({listed(map(repr, strangers))}) are none of the model's ({listed(map(repr, known))}).",
     )
     if strangers:
-        _logger.warning(
-            "The model never learned %s. Those records count as wrong.", listed(map(repr, strangers))
-        )
+        _logger.warning("The model never learned %s. Those records count as wrong.", listed(map(repr, strangers)))
     index = {label: k for k, label in enumerate(known + strangers)}
     targets = np.array([index[label] for label in data.labels.tolist()])
     chances = model.predict_proba(_converted(model, data))
@@ -65,7 +63,5 @@ def _converted(model: Model, data: Dataset) -> np.ndarray:
     if (data.channels, data.units, data.sample_rate) == (model.channels, model.units, model.sample_rate):
         return data.signals
     time = np.arange(data.signals.shape[1]) / data.sample_rate
-    recordings = (
-        Recording(time, record, data.channels, data.units, source="The data set") for record in data.signals
-    )
+    recordings = (Recording(time, record, data.channels, data.units, source="The data set") for record in data.signals)
     return np.stack([conform(one, model.channels, model.units, model.sample_rate)[1] for one in recordings])

@@ -47,9 +47,7 @@ class SweepFolder:
 
     def check_usable(self) -> None:
         """Refuses a folder where a study would overwrite files that are not a study's."""
-        require(
-            self.path.is_dir() or not self.path.exists(), f"{self.path} is a file. The workdir is a folder."
-        )
+        require(self.path.is_dir() or not self.path.exists(), f"{self.path} is a file. The workdir is a folder.")
         taken = [name for name in (*_ENTRIES, _REPLACED) if (self.path / name).exists()]
         require(
             not taken or (self.path / DESCRIPTION).exists() or (self.path / _REPLACED / DESCRIPTION).exists(),
@@ -63,9 +61,7 @@ class SweepFolder:
         try:
             lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
         except filelock.Timeout:
-            raise InputError(
-                f"Another process is working in {self.path}. Wait, or choose another workdir."
-            ) from None
+            raise InputError(f"Another process is working in {self.path}. Wait, or choose another workdir.") from None
         with lock:
             yield
 
@@ -125,9 +121,7 @@ class SweepFolder:
 
     def read_table(self) -> pd.DataFrame:
         with _reading(self.path / _TABLE, " Run `sweep` again to restore it."):
-            return pd.read_csv(
-                self.path / _TABLE, float_precision="round_trip", index_col=list(FitKey._fields)
-            )
+            return pd.read_csv(self.path / _TABLE, float_precision="round_trip", index_col=list(FitKey._fields))
 
     def _place(self, kind: str, key: FitKey) -> Path:
         return self.path / kind / key.method / f"test_{key.test_proportion}" / f"repeat_{key.repeat:02d}"
@@ -142,9 +136,7 @@ def load_results(workdir: PathLike) -> Results:
     fits = folder.read_fits(planned_keys(stored["config"]))
     require(fits, f"{workdir} has no finished fit yet. Run the same `sweep` again to resume it.")
     data = Dataset.load(folder.data_path)
-    require(
-        data.fingerprint == stored["data_fingerprint"], f"{folder.data_path} is not the data of this study."
-    )
+    require(data.fingerprint == stored["data_fingerprint"], f"{folder.data_path} is not the data of this study.")
     return Results(stored["config"], data, fits, folder.path)
 
 

@@ -37,9 +37,7 @@ class Plan:
         # Rounded, so that 0.1 + 0.2 names the same splits as 0.3.
         proportions = tuple(round(value, 9) for value in like((0.5,), test_proportions, "test_proportions"))
         outside = [value for value in proportions if not 0 < value < 1]
-        require(
-            not outside, f"test_proportions must lie between 0 and 1, as 0.2 does. Got {listed(outside)}."
-        )
+        require(not outside, f"test_proportions must lie between 0 and 1, as 0.2 does. Got {listed(outside)}.")
         for name, values in (
             ("methods", [row.name for row in rows]),
             ("test_proportions", list(proportions)),

@@ -80,9 +80,7 @@ def sweep(
             data = Dataset.load(kept) if kept else scenarios.simulate(data)
         if stored and stored["data_fingerprint"] != data.fingerprint:
             _refuse_changes(workdir, ["the data differ"])
-        splits = {
-            share: repeated_splits(data, share, plan.repeats, plan.seed) for share in plan.test_proportions
-        }
+        splits = {share: repeated_splits(data, share, plan.repeats, plan.seed) for share in plan.test_proportions}
         for method in plan.methods:
             Trainer(method, data)  # Checks that it can run, before anything is written or trained.
         keys = planned_keys(config)
@@ -104,9 +102,7 @@ def sweep(
         if folder:
             folder.finish()
     if diverged := [key.method for key, fit in fits.items() if fit.scores["diverged"]]:
-        _logger.warning(
-            "%d fits of %s diverged, and have no score.", len(diverged), listed(dict.fromkeys(diverged))
-        )
+        _logger.warning("%d fits of %s diverged, and have no score.", len(diverged), listed(dict.fromkeys(diverged)))
     return Results(config, data, fits, folder.path if folder else None)
 
 
@@ -134,20 +130,14 @@ def _run(
             trainer = Trainer(method, data, chunk_size)
             for share, repeats in splits.items():
                 keys = [key for key in pending if key[:2] == (method.name, share)]
-                jobs = [
-                    Job(repeats[key.repeat].train, split_seed(plan.seed, share, key.repeat)) for key in keys
-                ]
+                jobs = [Job(repeats[key.repeat].train, split_seed(plan.seed, share, key.repeat)) for key in keys]
                 progress.starting(method.name, share)
-                outcomes = (
-                    one for chunk in trainer.run(jobs, max(len(s.train) for s in repeats)) for one in chunk
-                )
+                outcomes = (one for chunk in trainer.run(jobs, max(len(s.train) for s in repeats)) for one in chunk)
                 for key, outcome in zip(keys, outcomes, strict=False):
                     fit = _scored(data, repeats[key.repeat], outcome)
                     if folder:
                         if (plan.all_checkpoints or key.repeat == 0) and not outcome.diverged:
-                            Model.of(method, outcome.variables(), data).save(
-                                folder.checkpoint_path(key), True
-                            )
+                            Model.of(method, outcome.variables(), data).save(folder.checkpoint_path(key), True)
                         folder.write_fit(key, fit)  # Last, since it marks the fit as done.
                     progress.finished(key, outcome.train_seconds + outcome.score_seconds)
                     yield key, fit

@@ -15,7 +15,7 @@ import threadpoolctl
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from hvdc_jax.data.dataset import Dataset
-from hvdc_jax.errors import require
+from hvdc_jax.errors import InputError, require
 from hvdc_jax.runtime import usable_cores
 from hvdc_jax.training import preprocessing
 from hvdc_jax.training.method import Method, window_scores
@@ -61,15 +61,18 @@ class Trainer:
     chunk_size: int | None = None
 
     def __post_init__(self) -> None:
-        require(
-            len(self.data.classes) > 1, "All records have the same label. Training needs at least 2 classes."
-        )
+        require(len(self.data.classes) > 1, "All records have the same label. Training needs at least 2 classes.")
+        try:
+            self._sizes  # noqa: B018  Tracing the network shows settings that cannot work, before any training.
+        except (TypeError, ValueError, ZeroDivisionError, IndexError) as error:
+            cause = str(error).splitlines()[0]
+            raise InputError(f"{self.method.name} cannot run on these records with its settings: {cause}") from error
 
     def run(self, jobs: Sequence[Job], most_rows: int) -> Iterator[list[Outcome]]:
         """Yields the outcomes chunk by chunk. No job has over `most_rows`, which fixes the shapes."""
         if not jobs:
             return
-        method, (records, samples, _) = self.method, self.data.signals.shape
+        method, (records, samples, _) = self.method, self._signals.shape
         classes, copies = len(self.data.classes), method.preprocessing.copies(samples)
         mesh = Mesh(np.array(jax.devices()), ("repeat",))
         size = self._chunk_size(len(jobs), most_rows * copies, mesh.size)
@@ -92,13 +95,17 @@ class Trainer:
             yield [_outcome(fits, scores, index, *seconds) for index in range(len(chunk))]
 
     @functools.cached_property
+    def _signals(self) -> np.ndarray:
+        return self.method.preprocessing.decimate(self.data.signals)
+
+    @functools.cached_property
     def _placed(self) -> tuple[jax.Array, jax.Array]:
         everywhere = NamedSharding(Mesh(np.array(jax.devices()), ("repeat",)), PartitionSpec())
-        return jax.device_put((self.data.signals, self.data.targets), everywhere)
+        return jax.device_put((self._signals, self.data.targets), everywhere)
 
     @functools.cached_property
     def _prepare(self) -> Callable[..., Any] | None:
-        return self.method.prepare and self.method.prepare(self.method, self.data.signals)
+        return self.method.prepare and self.method.prepare(self.method, self._signals)
 
     def _prepared(self, examples: preprocessing.Examples, jobs: int, size: int, capacity: int) -> Any:
         """The host's work for each job, a core to a job: LAPACK shares one small problem badly."""
@@ -118,7 +125,7 @@ class Trainer:
         if self.chunk_size:
             return min(self.chunk_size, jobs)
         memory = jax.local_devices()[0].memory_stats()
-        budget = (memory["bytes_limit"] - self.data.signals.nbytes) // 2 if memory else _CPU_BUDGET
+        budget = (memory["bytes_limit"] - self._signals.nbytes) // 2 if memory else _CPU_BUDGET
         at_once = min(getattr(self.method.training, "batch_size", examples), examples)
         footprint = 4 * 8 * (at_once * self._sizes[0] + self._sizes[1])
         chunks = -(-jobs // (devices * max(budget // footprint, 1)))
@@ -127,13 +134,11 @@ class Trainer:
     @functools.cached_property
     def _sizes(self) -> tuple[int, int]:
         """The values in one example, and in the network."""
-        _, samples, channels = self.data.signals.shape
+        _, samples, channels = self._signals.shape
         example = jax.ShapeDtypeStruct((1, self.method.preprocessing.length(samples), channels), jnp.float32)
         network = self.method.network(len(self.data.classes))
         variables = jax.eval_shape(lambda x: network.init(jax.random.key(0), x, train=False), example)
-        return example.size, optax.tree.size(
-            jax.tree.map(lambda leaf: np.broadcast_to(0, leaf.shape), variables)
-        )
+        return example.size, optax.tree.size(jax.tree.map(lambda leaf: np.broadcast_to(0, leaf.shape), variables))
 
 
 @functools.lru_cache(maxsize=64)
@@ -149,14 +154,10 @@ def _program(function: Callable[..., Any], mesh: Mesh, *static: Any) -> Callable
 
     # With the check on, constant initial weights count as replicated, and devices would sum their gradients.
     own = PartitionSpec("repeat")
-    return jax.jit(
-        jax.shard_map(on_device, mesh=mesh, in_specs=(PartitionSpec(), own), out_specs=own, check_vma=False)
-    )
+    return jax.jit(jax.shard_map(on_device, mesh=mesh, in_specs=(PartitionSpec(), own), out_specs=own, check_vma=False))
 
 
-def _preprocess(
-    settings: preprocessing.Preprocessing, signals: jax.Array, own: Any
-) -> preprocessing.Examples:
+def _preprocess(settings: preprocessing.Preprocessing, signals: jax.Array, own: Any) -> preprocessing.Examples:
     seed, rows, count = own
     return preprocessing.fit(settings, _key(seed), signals, rows, count)
 
@@ -166,16 +167,15 @@ def _fit(method: Method, classes: int, shared: Any, own: Any) -> Fit:
     length = method.preprocessing.length(signals.shape[1])
     task = Task(method.network(classes), method.training, signals, targets, length, examples, prepared)
     variables, losses = method.fit(task, _key(seed))
-    return Fit(variables | {"scaling": examples.scaling._asdict()}, losses)
+    scaling = {name: part for name, part in examples.scaling._asdict().items() if part is not None}
+    return Fit(variables | {"scaling": scaling}, losses)
 
 
 def _score(network: Any, length: int, signals: jax.Array, variables: Variables) -> jax.Array:
     return window_scores(network, length, variables, signals)
 
 
-def _outcome(
-    fits: Fit, scores: np.ndarray, index: int, train_seconds: float, score_seconds: float
-) -> Outcome:
+def _outcome(fits: Fit, scores: np.ndarray, index: int, train_seconds: float, score_seconds: float) -> Outcome:
     losses, gain = np.asarray(fits.losses)[index], np.asarray(fits.variables["scaling"]["gain"])[index]
     losses = losses[~np.isnan(losses)]
     blown_up = losses.size and losses[-1] > _BLOWN_UP * np.log(scores.shape[-1])

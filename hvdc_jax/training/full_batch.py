@@ -59,9 +59,7 @@ def fit_softmax(task: Task, key: jax.Array) -> Fit:
     design = Design.of(task)
     start = task.network.init(key, design.inputs)["params"]
     params, losses = _classify(task.network, start, design, task.settings.epochs, task.settings.tolerance)
-    return Fit(
-        {"params": {"head": params["head"] | {"kernel": design.expand(params["head"]["kernel"])}}}, losses
-    )
+    return Fit({"params": {"head": params["head"] | {"kernel": design.expand(params["head"]["kernel"])}}}, losses)
 
 
 def fit_autoencoder(task: Task, key: jax.Array) -> Fit:
@@ -111,9 +109,7 @@ def _pretrain(settings: Pretraining, key: jax.Array, design: Design, width: int)
         code, reconstruction = autoencoder.apply({"params": params}, design.inputs, reverse_only)
         # Summed by a product: XLA's CPU back end would fuse a plain sum with the decoder, at twice the time.
         error = jnp.sum(design.weights @ (reconstruction - design.matrix) ** 2)
-        squares = outside**2 + sum(
-            jnp.vdot(w, w) for w in (params["encoder"]["kernel"], params["decoder_kernel"])
-        )
+        squares = outside**2 + sum(jnp.vdot(w, w) for w in (params["encoder"]["kernel"], params["decoder_kernel"]))
         active = jnp.clip(design.weights @ code, _ACTIVATION_MARGIN, 1 - _ACTIVATION_MARGIN)
         goal = settings.sparsity
         divergence = jnp.sum(goal * jnp.log(goal / active) + (1 - goal) * jnp.log((1 - goal) / (1 - active)))

@@ -7,9 +7,10 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from hvdc_jax.errors import require, unknown_name
-from hvdc_jax.settings import to_values, with_values
+from hvdc_jax.settings import like, to_values, with_values
 from hvdc_jax.training import minibatch
 from hvdc_jax.training.preprocessing import Preprocessing, Scaling, covering_starts
 from hvdc_jax.training.task import Fit, Task, Variables
@@ -47,9 +48,7 @@ class Method:
             self.name.isidentifier(),
             f"A method's name takes letters, digits and _ only, unlike {self.name!r}.",
         )
-        require(
-            hasattr(self.module, "classes"), f"The module of {self.name} needs a field `classes: int = 0`."
-        )
+        require(hasattr(self.module, "classes"), f"The module of {self.name} needs a field `classes: int = 0`.")
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -61,6 +60,12 @@ class Method:
         """A copy with some of its `settings` changed."""
         for name in values.keys() - self.settings.keys():
             raise unknown_name(f"setting of {self.name}", name, self.settings)
+        for name in values.keys() & to_values(self.module).keys():
+            default = getattr(self.module, name)
+            sizes = np.ravel(like(default, values[name], name))
+            if sizes.dtype.kind == "i" and name != "padding" and np.all(np.ravel(default) > 0):
+                require(sizes.min() > 0, f"{name} must be positive, not {values[name]}.")
+            require(sizes.size, f"{name} is empty. Give at least one size.")
         parts = {part: getattr(self, part) for part in ("module", "training", "preprocessing")}
         return dataclasses.replace(
             self,
@@ -76,7 +81,7 @@ class Method:
 
 
 def window_scores(network: nn.Module, length: int, variables: Variables, signals: jax.Array) -> jax.Array:
-    """Log-probabilities [record, window, class] of the windows that cover each raw record."""
+    """Log-probabilities [record, window, class] of the windows that cover each decimated record."""
     return over_windows(
         lambda inputs, weights: jax.nn.log_softmax(jnp.asarray(network.apply(weights, inputs, train=False))),
         length,

@@ -25,8 +25,6 @@ class Minibatch:
         momentum: SGD's momentum, or Adam's first-moment decay.
         l2: The factor of the penalty 1/2 sum W^2 on kernels.
         balanced: Whether each class weighs the same, whatever its size.
-        gain_jitter: Each time an example is drawn, all its channels are multiplied by one factor, whose
-            logarithm has this standard deviation. It teaches that ratios matter more than levels.
     """
 
     epochs: int = 30
@@ -36,16 +34,13 @@ class Minibatch:
     momentum: float = 0.9
     l2: float = 0.0
     balanced: bool = False
-    gain_jitter: float = 0.0
 
     def __post_init__(self) -> None:
         if self.optimizer not in _OPTIMIZERS:
             raise unknown_name("optimizer", self.optimizer, _OPTIMIZERS)
         for name in ("epochs", "batch_size", "learning_rate"):
             require(getattr(self, name) > 0, f"{name} must be positive, not {getattr(self, name)}.")
-        require(
-            0 <= self.momentum < 1 and self.l2 >= 0, "momentum must lie in [0, 1), and l2 not be negative."
-        )
+        require(0 <= self.momentum < 1 and self.l2 >= 0, "momentum must lie in [0, 1), and l2 not be negative.")
 
 
 def fit(task: Task, key: jax.Array) -> Fit:
@@ -60,15 +55,9 @@ def fit(task: Task, key: jax.Array) -> Fit:
     weights = task.weights(settings.balanced) * count / settings.batch_size
 
     def loss(params: Any, state: Variables, batch: jax.Array, key: jax.Array) -> tuple[jax.Array, Variables]:
-        key, gain_key = jax.random.split(key)
-        gain = (
-            jnp.exp(settings.gain_jitter * jax.random.normal(gain_key, (len(batch), 1, 1)))
-            if settings.gain_jitter
-            else 1.0
-        )
         logits, state = task.network.apply(
             {"params": params, **state},
-            task.inputs(batch, gain),
+            task.inputs(batch),
             train=True,
             mutable=list(state),
             rngs={"dropout": key},
@@ -96,9 +85,7 @@ def fit(task: Task, key: jax.Array) -> Fit:
 
 
 def _optimizer(settings: Minibatch, steps: jax.Array) -> optax.GradientTransformation:
-    penalty = optax.add_decayed_weights(
-        settings.l2, mask=lambda params: jax.tree.map(lambda p: p.ndim > 1, params)
-    )
+    penalty = optax.add_decayed_weights(settings.l2, mask=lambda params: jax.tree.map(lambda p: p.ndim > 1, params))
     if settings.optimizer == "sgd":
         return optax.chain(penalty, optax.sgd(settings.learning_rate, settings.momentum))
     shape = optax.warmup_cosine_decay_schedule(0.0, settings.learning_rate, warmup_steps=5, decay_steps=100)

@@ -1,6 +1,6 @@
-"""What stands between raw signals and a network: windows, channel filters and scaling.
+"""What stands between raw signals and a network: averaging, windows, channel filters and scaling.
 
-All of it is fitted on one split's training rows, with static shapes, so that it runs under `vmap`.
+All that is fitted is fitted on one split's training rows, with static shapes, so that it runs under `vmap`.
 """
 
 import dataclasses
@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from hvdc_jax.errors import require, unknown_name
+from hvdc_jax.training.algebra import eigh, exact_product
 
 SCALINGS = ("standard", "raw", "centre", "channel_range", "sample_range")
 
@@ -21,45 +22,73 @@ class Preprocessing:
     """Settings that every method has. Channels that are constant in training are always masked.
 
     Attributes:
-        scaling: "standard" gives each channel mean 0 and variance 1. "raw" only multiplies all by one power
-            of ten, which leaves kA as they are, and "centre" first subtracts the mean record.
+        scaling: "standard" gives each channel mean 0 and variance 1. "raw" multiplies all channels by one
+            power of ten, which leaves kA as they are, and "centre" first subtracts the mean record.
             "channel_range" maps each channel to [0, 1], and "sample_range" each sample of each channel.
-        max_correlation: A channel is masked if its |Pearson r| with an earlier kept one exceeds this.
+        max_correlation: Of two channels whose |Pearson r| exceeds this, one is masked.
         window: The samples in a window. 0, or more than a record has, takes the whole record.
         windows_per_record: How many random windows each training record gives.
+        decimation: Each run of this many samples is replaced by its mean. It suits smooth signals only.
+        knee: If not 0, channels that are never negative in training, as RMS values are, are compressed
+            before scaling: linearly up to this share of their largest value, logarithmically above. That
+            turns ratios between them into differences.
+        whitening: If not 0, the scaled channels are then decorrelated, which magnifies small differences
+            between alike ones. This is the variance under which a difference is taken for noise.
     """
 
     scaling: str = "standard"
     max_correlation: float = 1.0
     window: int = 0
     windows_per_record: int = 5
+    decimation: int = 1
+    knee: float = 0.0
+    whitening: float = 0.0
 
     def __post_init__(self) -> None:
         if self.scaling not in SCALINGS:
             raise unknown_name("scaling", self.scaling, SCALINGS)
         require(0 < self.max_correlation <= 1, "max_correlation must be above 0 and at most 1.")
         require(
-            self.window >= 0 and self.windows_per_record > 0,
-            "window and windows_per_record must be positive.",
+            min(self.window, self.knee, self.whitening) >= 0,
+            "window, knee and whitening must not be negative.",
+        )
+        require(
+            min(self.windows_per_record, self.decimation) > 0,
+            "windows_per_record and decimation must be positive.",
         )
 
+    def decimate(self, signals: Any) -> Any:
+        """Averages NumPy or JAX [record, time, channel] signals. Nothing is fitted, so all splits share the result."""
+        records, samples, channels = signals.shape
+        require(
+            self.decimation <= samples,
+            f"decimation is {self.decimation}, but records have {samples} samples.",
+        )
+        if self.decimation == 1:
+            return signals
+        runs = signals[:, : samples - samples % self.decimation].reshape(records, -1, self.decimation, channels)
+        return runs.mean(axis=2)
+
     def length(self, samples: int) -> int:
-        """The length of a network's input, for records of `samples`."""
-        return min(self.window or samples, samples)
+        """The length of a network's input, for records that have `samples` once decimated."""
+        return min(max(self.window // self.decimation, 1), samples) if self.window else samples
 
     def copies(self, samples: int) -> int:
-        """The examples that each training record gives."""
+        """The examples that each training record gives, if it has `samples` once decimated."""
         return self.windows_per_record if self.length(samples) < samples else 1
 
 
 class Scaling(NamedTuple):
-    """An affine map, by channel or by sample and channel. A gain of 0 masks."""
+    """Compression by channel, an affine map by channel or by sample, and whitening. A gain of 0 masks."""
 
     offset: jax.Array
     gain: jax.Array
+    knee: jax.Array | None = None
+    mixing: jax.Array | None = None
 
     def __call__(self, signals: Any) -> Any:
-        return (signals - self.offset) * self.gain
+        scaled = (_compress(signals, self.knee) - self.offset) * self.gain
+        return scaled if self.mixing is None else scaled @ self.mixing
 
 
 class Examples(NamedTuple):
@@ -72,58 +101,42 @@ class Examples(NamedTuple):
 
 
 def cut(signals: jax.Array, rows: jax.Array, starts: jax.Array, length: int) -> jax.Array:
-    """Gathers raw windows: [example, length, channel]."""
+    """Gathers windows: [example, length, channel]."""
     # On a CPU a loop copies each window whole, while a gather is fused into its users and indexed by element.
     at_once = None if jax.default_backend() == "cpu" else len(rows)
     return jax.lax.map(lambda at: _window(signals, at[0], at[1], length), (rows, starts), batch_size=at_once)
 
 
-def fit(
-    settings: Preprocessing, key: jax.Array, signals: jax.Array, rows: jax.Array, count: jax.Array
-) -> Examples:
+def fit(settings: Preprocessing, key: jax.Array, signals: jax.Array, rows: jax.Array, count: jax.Array) -> Examples:
     """Draws windows from the first `count` of the padded training `rows`, and fits the scaling to them."""
     samples = signals.shape[1]
     length, copies = settings.length(samples), settings.copies(samples)
     rows, count = jnp.repeat(rows, copies), count * copies
     starts = jax.random.randint(key, rows.shape, 0, samples - length + 1)
-
-    def fold(update: Callable[[Any, jax.Array], Any], initial: Any) -> Any:
-        # One example at a time: no copy of the data, and no test row is ever read.
-        return jax.lax.fori_loop(
-            0, count, lambda i, total: update(total, _window(signals, rows[i], starts[i], length)), initial
-        )
-
-    first = _window(signals, rows[0], starts[0], length)
-    # Summing differences from one example keeps the precision of a small ripple on a large level.
-    low, high, total = fold(
-        lambda so_far, x: (jnp.minimum(so_far[0], x), jnp.maximum(so_far[1], x), so_far[2] + (x - first)),
-        (first, first, jnp.zeros_like(first)),
-    )
-    mean = first + total / count
-    span = high.max(0) - low.min(0)
-    keep = span > 0
-
-    def correlate(pairs: bool) -> jax.Array:
-        def add(total: jax.Array, x: jax.Array) -> jax.Array:
-            x = (x - mean.mean(0)) * _reciprocal(span)
-            return total + (jnp.matmul(x.T, x, precision="highest") if pairs else jnp.sum(x * x, 0))
-
-        return fold(add, jnp.zeros(span.shape * (1 + pairs))) / count / length
-
+    raw = _Statistics.of(lambda index: _window(signals, rows[index], starts[index], length), count)
+    keep = raw.span > 0
+    knee = settings.knee * raw.high.max(0) * (raw.low.min(0) >= 0) if settings.knee else None
+    seen = raw if knee is None else _Statistics.of(lambda index: _compress(raw.example(index), knee), count)
     if settings.max_correlation < 1:
-        keep = drop_correlated(correlation(correlate(pairs=True)), keep, settings.max_correlation)
+        keep = drop_correlated(correlation(raw.moments(pairs=True)), keep, settings.max_correlation)
     if settings.scaling == "standard":
-        offset, gain = mean.mean(0), _reciprocal(span * jnp.sqrt(correlate(pairs=False)))
-    elif settings.scaling in ("raw", "centre"):
-        offset, gain = (
-            mean if settings.scaling == "centre" else jnp.zeros_like(span),
-            _decade_gain(low, high, keep),
-        )
+        offset, gain = seen.mean.mean(0), _reciprocal(seen.span * jnp.sqrt(seen.moments(pairs=False)))
     elif settings.scaling == "channel_range":
-        offset, gain = low.min(0), _reciprocal(span)
+        offset, gain = seen.low.min(0), _reciprocal(seen.span)
+    elif settings.scaling == "sample_range":
+        offset, gain = seen.low, _reciprocal(seen.high - seen.low)
     else:
-        offset, gain = low, _reciprocal(high - low)
-    return Examples(rows, starts, count, Scaling(offset, gain * keep))
+        # The power of ten that brings the signals' size nearest 1, so that A and kA train alike.
+        size = jnp.sum(seen.peaks.mean(0) * keep) / keep.sum()
+        gain = jnp.where(size > 0, 10.0 ** -jnp.round(jnp.log10(size)), 1.0)
+        offset = seen.mean if settings.scaling == "centre" else jnp.zeros_like(seen.span)
+    scaling = Scaling(offset, gain * keep, knee)
+    if settings.whitening:
+        scaled = _Statistics.of(lambda index: scaling(raw.example(index)), count)
+        variances, axes = eigh(scaled.moments(pairs=True) * scaled.span * scaled.span[:, None])
+        mixing = exact_product(axes / jnp.sqrt(jnp.maximum(variances, 0) + settings.whitening), axes.T)
+        scaling = Scaling(offset + scaled.mean.mean(0) * _reciprocal(scaling.gain), scaling.gain, knee, mixing)
+    return Examples(rows, starts, count, scaling)
 
 
 def correlation(covariance: jax.Array) -> jax.Array:
@@ -133,11 +146,17 @@ def correlation(covariance: jax.Array) -> jax.Array:
 
 
 def drop_correlated(r: jax.Array, keep: jax.Array, limit: float) -> jax.Array:
-    """Goes through the channels in order, and unsets `keep` for each one too like an earlier kept one."""
-    alike = jnp.tril(jnp.abs(r) > limit, -1)
-    return jax.lax.fori_loop(
-        0, len(keep), lambda k, keep: keep.at[k].set(keep[k] & ~(alike[k] & keep).any()), keep
-    )
+    """Unsets `keep` for one channel of each pair that is too alike.
+
+    Channels with few such partners are kept first, which leaves the most; of equals, the earlier one.
+    """
+    keep = jnp.asarray(keep)
+    alike = (jnp.abs(r) > limit) & ~jnp.eye(len(r), dtype=bool)
+
+    def consider(kept: jax.Array, channel: jax.Array) -> tuple[jax.Array, None]:
+        return kept.at[channel].set(keep[channel] & ~(alike[channel] & kept).any()), None
+
+    return jax.lax.scan(consider, jnp.zeros_like(keep), jnp.argsort(alike.sum(1), stable=True))[0]
 
 
 def covering_starts(samples: int, length: int) -> np.ndarray:
@@ -145,14 +164,58 @@ def covering_starts(samples: int, length: int) -> np.ndarray:
     return np.linspace(0, samples - length, -(-samples // length)).round().astype(int)
 
 
+class _Statistics(NamedTuple):
+    """[time, channel] extremes and mean of the examples. They are read one at a time, so nothing is copied."""
+
+    example: Callable[[Any], jax.Array]
+    examples: jax.Array
+    low: jax.Array
+    high: jax.Array
+    mean: jax.Array
+
+    @classmethod
+    def of(cls, example: Callable[[Any], jax.Array], count: jax.Array) -> "_Statistics":
+        first = example(0)
+
+        def add(index: jax.Array, so_far: Any) -> Any:
+            x = example(index)
+            # Summing differences from one example keeps the precision of a small ripple on a large level.
+            return jnp.minimum(so_far[0], x), jnp.maximum(so_far[1], x), so_far[2] + (x - first)
+
+        low, high, total = jax.lax.fori_loop(0, count, add, (first, first, jnp.zeros_like(first)))
+        return cls(example, count, low, high, first + total / count)
+
+    @property
+    def span(self) -> jax.Array:
+        return self.high.max(0) - self.low.min(0)
+
+    @property
+    def peaks(self) -> jax.Array:
+        return jnp.maximum(-self.low, self.high)
+
+    def moments(self, pairs: bool) -> jax.Array:
+        """The channels' covariances, or only their variances, in units of `span`."""
+        centre, scale = self.mean.mean(0), _reciprocal(self.span)
+
+        def add(index: jax.Array, total: jax.Array) -> jax.Array:
+            x = (self.example(index) - centre) * scale
+            return total + (exact_product(x.T, x) if pairs else jnp.sum(x * x, 0))
+
+        total = jax.lax.fori_loop(0, self.examples, add, jnp.zeros(scale.shape * (1 + pairs)))
+        return total / self.examples / len(self.mean)
+
+
 def _window(signals: jax.Array, row: jax.Array, start: jax.Array, length: int) -> jax.Array:
     return jax.lax.dynamic_slice(signals, (row, start, 0), (1, length, signals.shape[2]))[0]
 
 
-def _decade_gain(low: jax.Array, high: jax.Array, keep: jax.Array) -> jax.Array:
-    """The power of ten that brings the signals' size nearest 1, so that A and kA train alike."""
-    size = jnp.sum(jnp.maximum(-low, high).mean(0) * keep) / keep.sum()
-    return jnp.where(size > 0, 10.0 ** -jnp.round(jnp.log10(size)), 1.0)
+def _compress(signals: Any, knee: Any) -> Any:
+    """For NumPy or JAX arrays. A channel whose `knee` is 0 stays as it is."""
+    if knee is None:
+        return signals
+    numerics = np if isinstance(signals, np.ndarray) else jnp
+    compressed = numerics.log(1 + abs(signals) / numerics.where(knee > 0, knee, 1))
+    return numerics.where(knee > 0, numerics.copysign(compressed, signals), signals)
 
 
 def _reciprocal(x: jax.Array) -> jax.Array:

@@ -11,9 +11,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
+from hvdc_jax.training.algebra import exact_product
 from hvdc_jax.training.preprocessing import Examples
 from hvdc_jax.training.task import Task
 
@@ -53,11 +53,11 @@ class Design(NamedTuple):
 
     def reduce(self, kernel: jax.Array) -> jax.Array:
         """The part of a [feature, unit] kernel that the examples see, as a kernel for `inputs`."""
-        return kernel if self.basis is None else _product(self.basis.dual.T, _product(self.matrix, kernel))
+        return kernel if self.basis is None else exact_product(self.basis.dual.T, exact_product(self.matrix, kernel))
 
     def expand(self, kernel: jax.Array) -> jax.Array:
         """A kernel for `inputs` as a [feature, unit] kernel."""
-        return kernel if self.basis is None else _product(_product(self.basis.dual, kernel).T, self.matrix).T
+        return kernel if self.basis is None else exact_product(exact_product(self.basis.dual, kernel).T, self.matrix).T
 
 
 def prepare(method: "Method", signals: np.ndarray) -> Callable[[Examples, int], Basis | None]:
@@ -66,18 +66,21 @@ def prepare(method: "Method", signals: np.ndarray) -> Callable[[Examples, int], 
     length, scaling = method.preprocessing.length(samples), method.preprocessing.scaling
     # Centring commutes with the Gram product, so one matrix of all records serves every split.
     # An entry depends on its two records alone, and a split reads those of its training rows only.
-    shareable = scaling in ("raw", "centre") and length == samples and records < samples * channels
+    linear = scaling in ("raw", "centre") and not (method.preprocessing.knee or method.preprocessing.whitening)
+    shareable = linear and length == samples and records < samples * channels
     shared: dict[bytes, np.ndarray] = {}
     lock = threading.Lock()
 
     def gram_of(examples: Examples) -> np.ndarray:
         rows, starts = (np.asarray(part[: examples.count]) for part in (examples.rows, examples.starts))
-        offset, gain = (np.broadcast_to(part, (length, channels)) for part in examples.scaling)
+        offset, gain = (np.broadcast_to(part, (length, channels)) for part in examples.scaling[:2])
         if not shareable:
             windows = np.lib.stride_tricks.sliding_window_view(signals, length, axis=1).swapaxes(2, 3)
-            return _gram(
-                lambda span: (windows[rows, starts, span] - offset[span]) * gain[span], len(rows), gain.shape
-            )
+
+            def scaled(span: slice) -> np.ndarray:
+                return examples.scaling._replace(offset=offset[span], gain=gain[span])(windows[rows, starts, span])
+
+            return _gram(scaled, len(rows), gain.shape)
         kept = gain[0] > 0
         with lock:
             if kept.tobytes() not in shared:
@@ -108,9 +111,3 @@ def _gram(block: Callable[[slice], np.ndarray], rows: int, shape: tuple[int, ...
         part = block(slice(start, start + step)).reshape(rows, -1).astype(np.float64)
         gram += part @ part.T
     return gram
-
-
-def _product(a: jax.Array, b: jax.Array) -> jax.Array:
-    return jnp.matmul(
-        a, b, precision="highest"
-    )  # U / S magnifies rounding, which a GPU's default has plenty of.

@@ -58,9 +58,7 @@ def minimize(
     zero, one, infinite, damped = (jnp.asarray(value, dtype) for value in (0, 1, jnp.inf, damping))
     # Iteration 0 is a step of length 0, which evaluates the start with the loop's own code.
     losses = jnp.full(iterations + 1, jnp.nan, dtype)
-    state = _State(
-        params, infinite, zeros, infinite, zeros, one, damped, one, one, zero, jnp.int32(0), losses
-    )
+    state = _State(params, infinite, zeros, infinite, zeros, one, damped, one, one, zero, jnp.int32(0), losses)
 
     def moving(state: _State) -> jax.Array:
         return (state.gradient_squared > tolerance**2) & (state.damping < _STALLED)
@@ -98,9 +96,7 @@ def _iterate(loss: Loss, reverse_loss: Loss, state: _State) -> _State:
     restart = state.iteration % min(optax.tree.size(gradient), 2**31 - 1) == 0
     carry_over = (gradient_squared - optax.tree.vdot(gradient, state.gradient)) / state.descent
     carry_over = jnp.where(restart, 0.0, carry_over)
-    direction = jax.tree.map(
-        lambda p, g: jnp.where(accepted, carry_over * p - g, p), state.direction, gradient
-    )
+    direction = jax.tree.map(lambda p, g: jnp.where(accepted, carry_over * p - g, p), state.direction, gradient)
     curvature = jnp.where(accepted, _second_derivative(loss, trial, direction), state.curvature)
     descent = jnp.where(accepted, -optax.tree.vdot(direction, gradient), state.descent)
     length_squared = optax.tree.vdot(direction, direction)

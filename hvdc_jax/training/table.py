@@ -10,13 +10,16 @@ from hvdc_jax.models.cnn import Cnn
 from hvdc_jax.models.dense import FullyConnected
 from hvdc_jax.models.drncnn import Drncnn
 from hvdc_jax.models.recurrent import Recurrent
+from hvdc_jax.models.rocket import Rocket
 from hvdc_jax.models.softmax import Softmax
-from hvdc_jax.training import full_batch, row_space
+from hvdc_jax.training import full_batch, ridge, row_space
 from hvdc_jax.training.method import Method
 from hvdc_jax.training.minibatch import Minibatch
 from hvdc_jax.training.preprocessing import Preprocessing
 
-_WINDOWS = Preprocessing("channel_range", window=1000)
+# DRNCNN and its baselines get the same inputs and the same budget.
+_WINDOWS = Preprocessing("channel_range", window=1000, knee=1e-4, whitening=1e-3)
+_ADAM = Minibatch(batch_size=64, learning_rate=0.01, l2=1e-3)
 SWITCHES = {"a": "residual", "b": "batch_norm", "c": "dilated", "d": "prelu"}
 
 
@@ -24,7 +27,7 @@ def _ablation(letters: str) -> Method:
     """DRNCNN with only these switches on."""
     name = {"": "drncnn_plain", "abcd": "drncnn"}.get(letters, f"drncnn_{letters}")
     module = Drncnn().clone(**{switch: letter in letters for letter, switch in SWITCHES.items()})
-    return Method(name, module, Minibatch(), _WINDOWS)
+    return Method(name, module, _ADAM, _WINDOWS)
 
 
 # The rows of the DC filter paper's Table 4, in its order, by the letters of their switches.
@@ -34,6 +37,7 @@ ABLATIONS = {
     for letters in map("".join, itertools.combinations(SWITCHES, count))
 }
 _ROWS = (
+    Method("rocket", Rocket(), ridge.Ridge(), Preprocessing("standard"), ridge.fit),
     Method(
         "softmax",
         Softmax(),
@@ -59,9 +63,9 @@ _ROWS = (
         row_space.prepare,
         aligned=True,
     ),
-    Method("fc", FullyConnected(), Minibatch(), _WINDOWS),
-    Method("rnn", Recurrent(), Minibatch(), _WINDOWS),
-    Method("lstm", Recurrent(gated=True), Minibatch(), _WINDOWS),
+    Method("fc", FullyConnected(), _ADAM, _WINDOWS),
+    Method("rnn", Recurrent(), _ADAM, _WINDOWS),
+    Method("lstm", Recurrent(gated=True), _ADAM, _WINDOWS),
     *ABLATIONS.values(),
 )
 METHODS = {method.name: method for method in _ROWS}
@@ -70,9 +74,7 @@ DEFAULT = "rocket"
 
 def register(method: Method) -> Method:
     """Adds a row, so that configs and stored models can name it."""
-    require(
-        method.name not in (row.name for row in _ROWS), f"{method.name} is built in. Choose another name."
-    )
+    require(method.name not in (row.name for row in _ROWS), f"{method.name} is built in. Choose another name.")
     METHODS[method.name] = method
     return method
 
@@ -86,16 +88,12 @@ def resolve(method: str | Method, settings: Mapping[str, Any] | None = None) -> 
     return method.configured(settings or {})
 
 
-def resolve_all(
-    methods: Iterable[str | Method], settings: Mapping[str, Mapping[str, Any]]
-) -> tuple[Method, ...]:
+def resolve_all(methods: Iterable[str | Method], settings: Mapping[str, Mapping[str, Any]]) -> tuple[Method, ...]:
     """Rows with their own entry of `settings` applied, over those under "all" that they have."""
     rows = [resolve(method) for method in methods]
     known = METHODS | {row.name: row for row in rows}
     for name, values in settings.items():
-        require(
-            isinstance(values, Mapping), f'Settings go under a method or "all", as in settings.all.{name}.'
-        )
+        require(isinstance(values, Mapping), f'Settings go under a method or "all", as in settings.all.{name}.')
         if name != "all" and values:
             resolve(known.get(name, name), values)
     common = settings.get("all", {})
@@ -104,8 +102,7 @@ def resolve_all(
         raise unknown_name("setting", name, sorted(names))
     return tuple(
         row.configured(
-            {name: common[name] for name in common.keys() & row.settings.keys()}
-            | dict(settings.get(row.name, {}))
+            {name: common[name] for name in common.keys() & row.settings.keys()} | dict(settings.get(row.name, {}))
         )
         for row in rows
     )

@@ -34,12 +34,10 @@ class Task:
     examples: Examples
     prepared: Any
 
-    def inputs(self, which: jax.Array | slice, gain: jax.Array | float = 1.0) -> jax.Array:
-        """Scaled examples, [example, time, channel]. `gain` multiplies the raw signals."""
+    def inputs(self, which: jax.Array | slice) -> jax.Array:
+        """Scaled examples: [example, time, channel]."""
         examples = self.examples
-        return examples.scaling(
-            gain * cut(self.signals, examples.rows[which], examples.starts[which], self.length)
-        )
+        return examples.scaling(cut(self.signals, examples.rows[which], examples.starts[which], self.length))
 
     def labels(self, which: jax.Array | slice) -> jax.Array:
         """The class indices of examples."""

@@ -45,9 +45,7 @@ def test_comtrade_records_match_the_comtrade_package(shared_data):
         np.testing.assert_array_equal(list(ours.status.values()), theirs.status)
         assert (ours.start, ours.trigger) == (theirs.start_timestamp, theirs.trigger_timestamp)
         # The time stamps of xtz put each change of rate one sample later than the package does.
-        np.testing.assert_allclose(
-            ours.time, theirs.time - theirs.time[0], atol=0.025 if "xtz" in file else 1e-9
-        )
+        np.testing.assert_allclose(ours.time, theirs.time - theirs.time[0], atol=0.025 if "xtz" in file else 1e-9)
 
 
 def test_pauses_and_slow_parts_are_not_papered_over(shared_data):

@@ -139,9 +139,7 @@ def test_time_is_told_from_channels(tmp_path, text, channels, step):
     assert (record.channels, np.diff(record.time)[:2].tolist()) == (channels, pytest.approx([step, step]))
 
 
-@pytest.mark.parametrize(
-    "spelling", ["%Y-%m-%dT%H:%M:%S.%f", "%d.%m.%Y %H:%M:%S,%f", "%d %b %Y %I:%M:%S.%f %p"]
-)
+@pytest.mark.parametrize("spelling", ["%Y-%m-%dT%H:%M:%S.%f", "%d.%m.%Y %H:%M:%S,%f", "%d %b %Y %I:%M:%S.%f %p"])
 def test_dates_and_times_across_midnight(tmp_path, spelling):
     moments = pd.date_range("2024-01-02 23:59:59.5", periods=4, freq="250ms").strftime(spelling)
     record = read_text(tmp_path, "When;I\n" + "".join(f"{moment};{k}\n" for k, moment in enumerate(moments)))

@@ -25,9 +25,7 @@ def run(netlist: str, folder: Path, vectors: Sequence[str]) -> tuple[np.ndarray,
     raw = folder / "circuit.raw"
     raw.unlink(missing_ok=True)
     (folder / "circuit.cir").write_text(f"{netlist.rstrip()}\n.save {' '.join(vectors)}\n.end\n")
-    done = subprocess.run(
-        ["ngspice", "-b", "-r", raw.name, "circuit.cir"], cwd=folder, capture_output=True, text=True
-    )
+    done = subprocess.run(["ngspice", "-b", "-r", raw.name, "circuit.cir"], cwd=folder, capture_output=True, text=True)
     # ngspice can give up half way and still exit with 0.
     if done.returncode or not raw.exists() or "aborted" in done.stderr:
         raise RuntimeError(f"ngspice failed in {folder}:\n{done.stdout[-1000:]}\n{done.stderr[-2000:]}")

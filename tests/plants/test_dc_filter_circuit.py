@@ -71,9 +71,7 @@ def test_ripple_is_the_spectrum_of_two_bridges_30_degrees_apart(firing, overlap)
     voltage = (bridge(angle) + bridge(angle - np.pi / 6)) / 2
     for order in (12, 24, 36, 48):
         expected = 2 * np.mean(voltage * np.exp(-1j * order * angle))
-        assert complex(converter.twelve_pulse_ripple(order, firing, overlap)) == pytest.approx(
-            expected, abs=1e-6
-        )
+        assert complex(converter.twelve_pulse_ripple(order, firing, overlap)) == pytest.approx(expected, abs=1e-6)
 
 
 def test_firing_angle_is_nominal_at_full_voltage_and_larger_at_reduced():
@@ -119,9 +117,7 @@ def test_converters_reach_their_set_points_and_keep_the_current(state, label):
 @pytest.mark.parametrize(("power", "current_pu"), [(1.0, 0.3), (0.1, 0.1)])
 def test_a_shorted_pole_retards_the_rectifier_and_limits_its_current(power, current_pu):
     case, _, (voltage, current, inverter_current) = settled(METALLIC._replace(power_pu=power), "F101")
-    assert [current / 6250, inverter_current / 6250] == pytest.approx(
-        [current_pu, current_pu - 0.1], abs=1e-6
-    )
+    assert [current / 6250, inverter_current / 6250] == pytest.approx([current_pu, current_pu - 0.1], abs=1e-6)
     assert 85 < math.degrees(converter.angles(case.control, voltage, current)[0]) < 90
 
 

@@ -118,9 +118,7 @@ def test_rms_matches_a_plain_reference(steps, cycle):
 @ngspice.needs_ngspice
 @pytest.mark.parametrize(("state", "label"), [(0, "F104"), (0, "F121"), (1, "F101")])
 def test_recorded_channels_agree_with_ngspice(exact, state, label, tmp_path):
-    text = dc_filter_netlist.netlist(
-        SHORT.plant, SHORT.operating_states()[state], label, 0.01, 0.11, 0.3, 3e-6
-    )
+    text = dc_filter_netlist.netlist(SHORT.plant, SHORT.operating_states()[state], label, 0.01, 0.11, 0.3, 3e-6)
     waves = dc_filter_netlist.solve(text, tmp_path, ANALOG_CHANNELS, 50e-6 * np.arange(1, 5991))
     theirs = plain_rms(waves, 10, 400)
     ours = pick(exact, *ANALOG_CHANNELS)[27 * state + SHORT.fault_points.index(label), 40:]

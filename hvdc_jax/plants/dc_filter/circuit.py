@@ -55,9 +55,7 @@ def filter_elements(values: Filter, number: int, frequency: float, tap: FaultPoi
 def _bridge(values: Filter, bank: str, capacitance: float, bottom: str, tap: FaultPoint) -> list[Element]:
     """An H-bridge. Two arms in series and two strings in parallel give each arm the bank's capacitance."""
     left, right = f"{bank}_left", f"{bank}_right"
-    string = {0.0: "entry", 0.5: left, 1.0: bottom} | (
-        {tap.position: tap.node} if tap.section == bank else {}
-    )
+    string = {0.0: "entry", 0.5: left, 1.0: bottom} | ({tap.position: tap.node} if tap.section == bank else {})
     pieces = [
         *((string[a], string[b], capacitance * 0.5 / (b - a)) for a, b in itertools.pairwise(sorted(string))),
         ("entry", right, capacitance * (1 + values.arm_mismatch)),

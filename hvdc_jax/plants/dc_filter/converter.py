@@ -77,9 +77,7 @@ def mean_emfs(control: Control, healthy: Array, faulted: Array) -> jax.Array:
     # then collapses, which lowers the current order.
     collapses = inverter_current @ holding < control.current - control.current_margin
     order = jnp.minimum(control.current, control.fault_current_limit)
-    limiting = jnp.linalg.solve(
-        faulted[1:], jnp.array([order, jnp.maximum(order - control.current_margin, 0)])
-    )
+    limiting = jnp.linalg.solve(faulted[1:], jnp.array([order, jnp.maximum(order - control.current_margin, 0)]))
     return jnp.stack([before, jnp.where(collapses, limiting, holding)])
 
 

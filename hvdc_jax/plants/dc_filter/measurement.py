@@ -50,9 +50,7 @@ def one_cycle_rms(pieces: Sequence[jax.Array], steps_per_sample: int, samples_pe
         for piece in pieces:
             steps = piece.reshape(-1, steps_per_sample, piece.shape[1])
             # On the CPU, XLA adds slices much faster than it reduces a middle axis.
-            sums.append(
-                functools.reduce(operator.add, (steps[:, k] ** power for k in range(steps_per_sample)))
-            )
+            sums.append(functools.reduce(operator.add, (steps[:, k] ** power for k in range(steps_per_sample))))
         return _moving_sum(jnp.concatenate(sums), samples_per_cycle) / (steps_per_sample * samples_per_cycle)
 
     blocked = jnp.where(np.isin(ANALOG_CHANNELS, TRANSFORMER_CHANNELS), cycle_mean(1), 0)
@@ -73,18 +71,14 @@ def with_sensor_errors(key: jax.Array, readings: jax.Array, sensors: Sensors) ->
     """[sample, channel] readings with a gain error per channel and white noise per sample."""
     gain_key, noise_key = jax.random.split(key)
     gain = 1 + sensors.gain_error * jax.random.normal(gain_key, readings.shape[1:], readings.dtype)
-    return (
-        readings * gain * (1 + sensors.noise * jax.random.normal(noise_key, readings.shape, readings.dtype))
-    )
+    return readings * gain * (1 + sensors.noise * jax.random.normal(noise_key, readings.shape, readings.dtype))
 
 
 def with_flags(readings: jax.Array, protection: Protection, sample_rate: float) -> jax.Array:
     """[sample, analog channel] readings -> all 32 channels. A raised flag stays raised, and trips nothing."""
     crossed = []
     for setting, channels in FLAGS.values():
-        reading = functools.reduce(
-            jnp.maximum, (readings[:, ANALOG_CHANNELS.index(name)] for name in channels)
-        )
+        reading = functools.reduce(jnp.maximum, (readings[:, ANALOG_CHANNELS.index(name)] for name in channels))
         threshold = getattr(protection, setting)
         crossed.append(reading < threshold if setting == "undervoltage" else reading > threshold)
     flags = _latch(jnp.stack(crossed, axis=1), delay=round(protection.pickup_time * sample_rate))

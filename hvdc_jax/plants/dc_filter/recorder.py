@@ -52,9 +52,7 @@ def record_all(recorder: Recorder, seed: int, count: int, case_at: Callable[[int
     devices = jax.local_devices()[:count]
     size = len(devices) * min(RECORDS_PER_DEVICE, -(-count // len(devices)))
     mesh = Mesh(np.array(devices), ("record",))
-    signals = np.empty(
-        (count, recorder.end_sample - recorder.first_sample, len(measurement.UNITS)), np.float32
-    )
+    signals = np.empty((count, recorder.end_sample - recorder.first_sample, len(measurement.UNITS)), np.float32)
     progress = tqdm(total=count, desc="Simulating the DC filter", unit="record", delay=2, disable=None)
     # The matrices are small, and idle BLAS threads would spin on the cores that the devices need.
     with (
@@ -75,9 +73,7 @@ def record_all(recorder: Recorder, seed: int, count: int, case_at: Callable[[int
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _record_batch(
-    recorder: Recorder, mesh: Mesh, key: jax.Array, indices: jax.Array, cases: Case
-) -> jax.Array:
+def _record_batch(recorder: Recorder, mesh: Mesh, key: jax.Array, indices: jax.Array, cases: Case) -> jax.Array:
     # A CPU core is fastest on one record at a time, and an accelerator on many.
     together = None if mesh.devices[0].platform == "cpu" else RECORDS_PER_DEVICE
 

@@ -44,9 +44,7 @@ class PaperScenario:
     def __post_init__(self) -> None:
         check_fields(self, may_be_zero={"seed", "fault_time", "stored_from"})
         require(self.seed < 2**63, f"seed must be below 2**63, not {self.seed}.")
-        require(
-            self.operating_states(), "There is no operating state. Give one of the *_powers fields a value."
-        )
+        require(self.operating_states(), "There is no operating state. Give one of the *_powers fields a value.")
         require(self.fault_points, "fault_points is empty. Name some of F101 to F127.")
         for label in self.fault_points:
             if label not in FAULT_POINTS:
@@ -120,7 +118,5 @@ def _facts(scenario: PaperScenario, state: OperatingState, label: str) -> dict[s
 
 
 def _whole(value: float, name: str) -> int:
-    require(
-        math.isclose(value, round(value), rel_tol=1e-9), f"{name} must be a whole number, not {value:.9g}."
-    )
+    require(math.isclose(value, round(value), rel_tol=1e-9), f"{name} must be a whole number, not {value:.9g}.")
     return round(value)

@@ -52,9 +52,7 @@ def build_case(plant: Plant, state: OperatingState, point: FaultPoint, fault_res
 
 def source_phasors(case: Case) -> jax.Array:
     """[stage, order, converter] EMFs."""
-    responses = jax.lax.map(
-        lambda stage: case.terminals @ network.phasor_response(stage, 0.0).real, case.stages
-    )
+    responses = jax.lax.map(lambda stage: case.terminals @ network.phasor_response(stage, 0.0).real, case.stages)
     means = converter.mean_emfs(case.control, *responses)
     return jax.vmap(converter.emf_phasors, (None, None, 0, 0))(case.control, case.orders, means, responses)
 

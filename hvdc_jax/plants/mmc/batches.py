@@ -14,9 +14,7 @@ _CPU_BATCH = 64
 _ACCELERATOR_BATCH = 1024
 
 
-def in_batches(
-    function: Callable[[Any, Any], Any], settings: Hashable, inputs: Any
-) -> Iterator[tuple[slice, Any]]:
+def in_batches(function: Callable[[Any, Any], Any], settings: Hashable, inputs: Any) -> Iterator[tuple[slice, Any]]:
     """Yields each span of records with its `function(settings, inputs)`, as NumPy arrays.
 
     Records are the last axis of every input and output. Each device's batch has a fixed size, whatever the
@@ -40,9 +38,7 @@ def in_batches(
             # The devices work on the next batch while the caller deals with this one.
             done, running = running, start(first + size) if first + size < records else None
             count = min(size, records - first)
-            outputs = jax.tree.map(
-                lambda x, count=count: np.concatenate(np.asarray(x), -1)[..., :count], done
-            )
+            outputs = jax.tree.map(lambda x, count=count: np.concatenate(np.asarray(x), -1)[..., :count], done)
             yield slice(first, first + count), outputs
             progress.update(count)
 
@@ -55,6 +51,4 @@ def _sharded(function: Callable[[Any, Any], Any], settings: Hashable, mesh: Mesh
     def on_device(block: Any) -> Any:
         return jax.tree.map(lambda x: x[None], function(settings, jax.tree.map(lambda x: x[0], block)))
 
-    return jax.shard_map(on_device, mesh=mesh, in_specs=_BY_DEVICE, out_specs=_BY_DEVICE, check_vma=False)(
-        batch
-    )
+    return jax.shard_map(on_device, mesh=mesh, in_specs=_BY_DEVICE, out_specs=_BY_DEVICE, check_vma=False)(batch)

@@ -140,9 +140,7 @@ def advance(
         # The diodes insert the capacitor for a positive current and bypass it for a negative one. Between
         # the two, both block, and the sub-module takes whatever voltage holds the current at zero.
         has_diodes = diode_capacitor_voltage > 0
-        if_inserted = jnp.where(
-            has_diodes, diode_capacitor_voltage + flow.diode_charge / circuit.capacitance, 0
-        )
+        if_inserted = jnp.where(has_diodes, diode_capacitor_voltage + flow.diode_charge / circuit.capacitance, 0)
         blocking = in_faulty_arm(if_bypassed) / own_response
         diode_voltage = jnp.clip(blocking, 0, if_inserted)
         exposed = has_diodes & jnp.where(fault.t1_open, blocking < if_inserted, blocking > 0)

@@ -87,12 +87,8 @@ def _low_pass(control: Control, bandwidth: float, filtered: jax.Array, value: ja
     return filtered - math.expm1(-bandwidth * control.period) * (value - filtered)
 
 
-def _phase_locked_loop(
-    circuit: Circuit, control: Control, state: ControlState, voltage_q: jax.Array
-) -> ControlState:
-    integral, speed = _pi(
-        control, control.pll_bandwidth, 1.0, state.pll_speed, voltage_q / circuit.peak_phase_voltage
-    )
+def _phase_locked_loop(circuit: Circuit, control: Control, state: ControlState, voltage_q: jax.Array) -> ControlState:
+    integral, speed = _pi(control, control.pll_bandwidth, 1.0, state.pll_speed, voltage_q / circuit.peak_phase_voltage)
     angle = state.pll_angle + control.period * (math.tau * circuit.frequency + speed)
     return state._replace(pll_angle=jnp.where(angle > math.pi, angle - math.tau, angle), pll_speed=integral)
 
@@ -113,14 +109,10 @@ def _outer_loops(
     holding_power = state.active_current + gain * (-point.power - power_out)
     reactive = state.reactive_current - gain * (point.reactive_power - reactive_out)
 
-    excess = _low_pass(
-        control, control.dc_voltage_filter, state.dc_voltage_excess, pole_to_pole - point.dc_voltage
-    )
+    excess = _low_pass(control, control.dc_voltage_filter, state.dc_voltage_excess, pole_to_pole - point.dc_voltage)
     # From the DC side, the six arms store energy as one capacitor of 6 C / N would.
     inertia = 6 * circuit.capacitance / circuit.submodules * circuit.dc_voltage / watts_per_amp
-    integral, holding_voltage = _pi(
-        control, control.dc_voltage_bandwidth, inertia, state.active_current, excess
-    )
+    integral, holding_voltage = _pi(control, control.dc_voltage_bandwidth, inertia, state.active_current, excess)
 
     def limited(amps: jax.Array) -> jax.Array:
         limit = control.current_limit * circuit.rated_power / watts_per_amp

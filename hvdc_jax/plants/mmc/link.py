@@ -89,9 +89,7 @@ def run_period(
     """One control period. Returns the state at its end and the gates that it held."""
     sources = source_voltage(link, point, tick), source_voltage(link, point, tick + 1)
     measured, steps = state.circuit, link.steps_per_period
-    control, insertion_index = regulate(
-        link.circuit, link.control, point, state.control, measured, sources[0]
-    )
+    control, insertion_index = regulate(link.circuit, link.control, point, state.control, measured, sources[0])
     gates = nearest_level_gates(insertion_index, measured.capacitor_voltage, measured.arm_current)
     circuit, exposed_at = advance(link.circuit, measured, gates, sources, fault, tick, link.step, steps)
     is_first = (state.exposure == NEVER) & (exposed_at != NEVER)

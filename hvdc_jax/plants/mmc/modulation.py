@@ -5,9 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 
-def nearest_level_gates(
-    insertion_index: jax.Array, capacitor_voltage: jax.Array, arm_current: jax.Array
-) -> jax.Array:
+def nearest_level_gates(insertion_index: jax.Array, capacitor_voltage: jax.Array, arm_current: jax.Array) -> jax.Array:
     """True for each sub-module to insert: the emptiest while the arm charges, and otherwise the fullest.
 
     A sub-module's rank comes from comparing it with every other, which vectorises over records as a sort

@@ -30,9 +30,7 @@ class Circuit:
     cable_sections: int = 4
 
     def __post_init__(self) -> None:
-        check_fields(
-            self, may_be_zero=("arm_resistance", "transformer_resistance", "cable_resistance_per_km")
-        )
+        check_fields(self, may_be_zero=("arm_resistance", "transformer_resistance", "cable_resistance_per_km"))
 
     @property
     def peak_phase_voltage(self) -> float:

@@ -162,9 +162,7 @@ def _fault(labels: np.ndarray, draws: _Draws, terminal: int) -> Fault:
         if label not in LABELS:
             raise unknown_name("label", label, LABELS)
         phase, side = label.split("_")
-        arm[labels == label] = np.ravel_multi_index(
-            (SIDES.index(side), PHASES.index(phase), terminal), ARM_AXES
-        )
+        arm[labels == label] = np.ravel_multi_index((SIDES.index(side), PHASES.index(phase), terminal), ARM_AXES)
     onset = np.where(labels == HEALTHY, NEVER, draws.onset)
     return Fault(*jax.device_put([arm, draws.submodule, draws.t1_open, onset]))
 
@@ -191,9 +189,7 @@ def _record(
     return readings, end.exposure, is_sound
 
 
-def _meta(
-    scenario: PaperScenario, draws: _Draws, is_faulty: np.ndarray, exposure: np.ndarray
-) -> pd.DataFrame:
+def _meta(scenario: PaperScenario, draws: _Draws, is_faulty: np.ndarray, exposure: np.ndarray) -> pd.DataFrame:
     # The link runs on for one sample after the last, and what happens there is not in the record.
     is_exposed = exposure < round(scenario.duration / scenario.step)
     return pd.DataFrame(

@@ -1,0 +1,93 @@
+"""Gives a verdict on each recording: a label, or "unknown" with the reason. A FILE may be a folder.
+
+A file that cannot be read does not stop the others, but makes the exit status 1.
+
+Examples:
+  hvdc-jax diagnose --model=model trip.cfg --plot=trip.png
+  hvdc-jax diagnose --model=model records/ --channel_map=recorder.csv --json
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import hvdc_jax as hj
+from hvdc_jax.errors import InputError
+from hvdc_jax.experiments import cli
+from hvdc_jax.files import IMAGE_SUFFIXES, refuse_existing
+
+if TYPE_CHECKING:
+    from hvdc_jax.diagnosis.verdict import Verdict
+
+COMMAND = cli.Command(__doc__, arguments="FILE")
+MODEL = COMMAND.text("model", "The folder that `train` wrote.", required=True)
+CHANNEL_MAP = COMMAND.text("channel_map", "A table that says which of the files' channels are the model's.")
+READING = COMMAND.reading()
+PLOT = COMMAND.text("plot", "Draw what decided: to this .png, .pdf or .svg file, or one PNG each into this folder.")
+OVERWRITE = COMMAND.switch("overwrite", "Replace plots that exist.")
+JSON = COMMAND.switch("json", "Print JSON lines, not a table.")
+
+
+def main(arguments: list[str]) -> int:
+    from hvdc_jax.formats.read import expand
+
+    files = expand(arguments)
+    plots = _plot_paths(files, Path(PLOT.value)) if PLOT.value else {}
+    for plot in plots.values():
+        refuse_existing(plot, OVERWRITE.value)
+    channel_map = hj.ChannelMap.of(CHANNEL_MAP.value, READING()["encoding"])
+    model = hj.Model.load(MODEL.value)
+    model.require_calibrated()
+    widths = max(map(len, [*files, "file"])), max(len(str(label)) for label in [*model.classes, "unknown"])
+    if not JSON.value:
+        print(_line(widths, "file", "label", "confidence", "decided by (s)", "runners-up, or reason"))
+    failed = False
+    for file in files:
+        try:
+            verdict = model.diagnose(hj.read_recording(file, **READING()), channel_map)
+        except InputError as error:
+            failed = True
+            cli.say(f"Error: {error}")
+            if JSON.value:
+                cli.print_rows([{"file": file, "label": None, "confidence": None, "error": str(error)}], True)
+            continue
+        if JSON.value:
+            cli.print_rows([{"file": file} | verdict.to_dict()], True)
+        else:
+            print(_line(widths, file, *_cells(verdict)), flush=True)
+        if plots:
+            hj.plot_verdict(model, verdict, plots[file], OVERWRITE.value)
+    return int(failed)
+
+
+def _plot_paths(files: list[str], target: Path) -> dict[str, Path]:
+    is_image = target.suffix.lower() in IMAGE_SUFFIXES
+    if len(files) == 1 and is_image:
+        return {files[0]: target}
+    # Numbered, since files in different folders may share a name.
+    names = {file: f"{number:0{len(str(len(files)))}}_{Path(file).stem}" for number, file in enumerate(files, 1)}
+    if is_image:
+        return {file: target.with_stem(f"{target.stem}_{name}") for file, name in names.items()}
+    return {file: target / f"{name}.png" for file, name in names.items()}
+
+
+def _cells(verdict: "Verdict") -> tuple[str, str, str, str]:
+    others = ", ".join(f"{label} {chance:.3f}" for label, chance in verdict.runners_up)
+    confidence = f"{verdict.confidence:.3f}" if verdict.known else "-"
+    return (
+        str(verdict.label),
+        confidence,
+        f"{verdict.start:.3f} to {verdict.end:.3f}",
+        verdict.reason or others,
+    )
+
+
+def _line(widths: tuple[int, int], file: str, label: str, confidence: str, span: str, rest: str) -> str:
+    return f"{file:{widths[0]}}  {label:{widths[1]}}  {confidence:10}  {span:16}  {rest}"
+
+
+def run() -> None:
+    COMMAND.run(main)
+
+
+if __name__ == "__main__":
+    run()

@@ -1,0 +1,37 @@
+"""The picture of a verdict."""
+
+import numpy as np
+
+from hvdc_jax.diagnosis.attribution import attribution
+from hvdc_jax.diagnosis.model import Model
+from hvdc_jax.diagnosis.verdict import Verdict
+from hvdc_jax.files import PathLike
+from hvdc_jax.report import data_figures, drawing
+
+
+def plot_verdict(model: Model, verdict: Verdict, path: PathLike, overwrite: bool = False) -> None:
+    """Draws the window that decided, shaded where the evidence lies, with each channel's share of it."""
+    signals = verdict.signals
+    time = verdict.signals_start + np.arange(len(signals)) / model.sample_rate
+    shares = np.zeros_like(signals)
+    if verdict.known:
+        shares = attribution(model, signals, model.classes.tolist().index(verdict.label))
+    shown = np.sort(np.argsort(-shares.sum(axis=0), kind="stable")[: data_figures.MOST_CHANNELS])
+    with drawing.style():
+        names, units = ([column[index] for index in shown] for column in (model.channels, model.units))
+        figure = data_figures.channel_traces(time, signals[:, shown], names, units)
+        if verdict.known:
+            for panel, index in zip(figure.axes, shown, strict=True):
+                limits = (time[0], time[-1], *panel.get_ylim())
+                panel.imshow(
+                    shares[None, :, index],
+                    "Oranges",
+                    vmin=0,
+                    vmax=1.3 * shares.max(),
+                    aspect="auto",
+                    extent=limits,
+                )
+                panel.set_title(f"{shares[:, index].sum():.0%} of the evidence", loc="right")
+        title = f"confidence {verdict.confidence:.3f}. Darker parts decided more." if verdict.known else verdict.reason
+        figure.suptitle(f"{drawing.short(verdict.label, 60)}: {title}", wrap=True)
+        drawing.save(figure, path, overwrite)

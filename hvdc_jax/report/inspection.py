@@ -1,0 +1,166 @@
+"""Describing and drawing whatever a path holds: a recording, a data set, a model or a sweep."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hvdc_jax.data import time_axis
+from hvdc_jax.data.dataset import Dataset
+from hvdc_jax.data.recording import Recording
+from hvdc_jax.errors import require
+from hvdc_jax.files import PathLike
+from hvdc_jax.formats.read import read_recording
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from hvdc_jax.diagnosis.model import Model
+    from hvdc_jax.study.results import Results
+
+# JAX and Matplotlib are imported where they are needed, so that describing a file is quick.
+
+
+def open_any(path: PathLike, **reading: Any) -> "Recording | Dataset | Model | Results":
+    """Opens a path by what it holds. `reading` goes to `read_recording`."""
+    place = Path(path)
+    if (place / "model.json").is_file():
+        from hvdc_jax.diagnosis.model import Model
+
+        return Model.load(path)
+    if (place / "study.json").is_file():
+        from hvdc_jax.study.folder import load_results
+
+        return load_results(path)
+    require(
+        not place.is_dir(),
+        f"{path} is neither a model nor a sweep. Name a file in it, or `import` the folder.",
+    )
+    return Dataset.load(path) if place.suffix.lower() in (".h5", ".hdf5", "") else read_recording(path, **reading)
+
+
+def describe(subject: Any) -> dict[str, Any]:
+    """The facts about a path, or about a recording, data set, model or results. Lists of dicts are tables."""
+    subject = open_any(subject) if isinstance(subject, str | Path) else subject
+    if isinstance(subject, Recording):
+        return _recording(subject)
+    if isinstance(subject, Dataset):
+        return _dataset(subject)
+    return _model(subject) if hasattr(subject, "variables") else _sweep(subject)
+
+
+def plot(subject: Any, path: PathLike, overwrite: bool = False) -> None:
+    """Draws what `describe` describes, to a .png, .pdf or .svg file."""
+    from hvdc_jax.report import drawing
+
+    with drawing.style():
+        drawing.save(_figure(open_any(subject) if isinstance(subject, str | Path) else subject), path, overwrite)
+
+
+def _figure(subject: Any) -> "Figure":
+    from hvdc_jax.report import data_figures
+
+    if isinstance(subject, Recording):
+        changing = {name: states for name, states in subject.status.items() if np.ptp(states.astype(float)) > 0}
+        values = np.column_stack([subject.values, *changing.values()])
+        require(values.size, f"{subject.source} has no channel that changes, so there is nothing to draw.")
+        return data_figures.channel_traces(
+            subject.time, values, [*subject.channels, *changing], [*subject.units, *[""] * len(changing)]
+        )
+    if isinstance(subject, Dataset):
+        return data_figures.waveforms(subject)
+    if hasattr(subject, "variables"):
+        return data_figures.channel_levels(_model(subject)["channels"], repr(subject))
+    from hvdc_jax.report import score_figures
+
+    return score_figures.accuracy(subject.table, {})
+
+
+def _recording(recording: Recording) -> dict[str, Any]:
+    channels = _channel_rows(recording.channels, recording.units, recording.values)
+    if recording.to_primary is not None:
+        channels = [
+            row | {"to_primary": float(ratio)} for row, ratio in zip(channels, recording.to_primary, strict=True)
+        ]
+    return {
+        "kind": "recording",
+        "samples": len(recording.time),
+        "from_s": float(recording.time[0]),
+        "to_s": float(recording.time[-1]),
+        "sample_rate_hz": float(time_axis.typical_rate(recording.time)),
+        "evenly_sampled": bool(time_axis.even_rate(recording.time)),
+        "start": recording.start and recording.start.isoformat(),
+        "trigger": recording.trigger and recording.trigger.isoformat(),
+        "status_channels": len(recording.status),
+        "status_that_changes": [name for name, states in recording.status.items() if (states != states[0]).any()],
+        "channels": channels,
+    }
+
+
+def _dataset(data: Dataset) -> dict[str, Any]:
+    records, samples, width = data.signals.shape
+    return {
+        "kind": "data set",
+        "records": records,
+        "samples": samples,
+        "sample_rate_hz": data.sample_rate,
+        "simulated_by": data.scenario or None,
+        "healthy": data.healthy,
+        "groups": None if data.groups is None else len(np.unique(data.groups)),
+        "duplicate_records": records - len(np.unique(data.digests)),
+        "meta": list(data.meta.columns),
+        "classes": [
+            {"label": label, "records": count}
+            for label, count in zip(data.classes.tolist(), np.bincount(data.targets).tolist(), strict=True)
+        ],
+        "channels": _channel_rows(data.channels, data.units, data.signals.reshape(-1, width)),
+    }
+
+
+def _model(model: "Model") -> dict[str, Any]:
+    used = np.atleast_2d(model.variables["scaling"]["gain"]).any(axis=0).tolist()
+    rows = [
+        {"channel": name, "unit": unit, "used": use}
+        for name, unit, use in zip(model.channels, model.units, used, strict=True)
+    ]
+    if model.envelope is not None:
+        levels = model.envelope.levels()
+        rows = [
+            row | {"lowest_rms": float(low), "highest_rms": float(high)}
+            for row, low, high in zip(rows, *levels, strict=True)
+        ]
+    return {
+        "kind": "model",
+        "method": model.method.name,
+        "settings": model.method.settings,
+        "samples": model.samples,
+        "sample_rate_hz": model.sample_rate,
+        "shortest_recording_s": model.samples / model.sample_rate,
+        "classes": model.classes.tolist(),
+        "healthy": model.healthy,
+        "cross_validated_accuracy": model.calibration and model.calibration.accuracy,
+        "channels": rows,
+    }
+
+
+def _sweep(results: "Results") -> dict[str, Any]:
+    from hvdc_jax.study.results import planned_keys
+
+    return {
+        "kind": "sweep",
+        "data": repr(results.data),
+        "seed": results.config["seed"],
+        "fits_finished": len(results.fits),
+        "fits_planned": len(planned_keys(results.config)),
+        "scores": results.summary().to_dict("records"),
+    }
+
+
+def _channel_rows(channels: tuple[str, ...], units: tuple[str, ...], values: np.ndarray) -> list[dict[str, Any]]:
+    rows = []
+    for name, unit, column in zip(channels, units, values.T, strict=True):
+        known = column[np.isfinite(column)].astype(float)
+        sizes = (known.min(), known.max(), np.sqrt(np.mean(known**2))) if known.size else (np.nan,) * 3
+        facts = dict(zip(("min", "max", "rms"), map(float, sizes), strict=True))
+        rows.append({"channel": name, "unit": unit, **facts, "missing": len(column) - len(known)})
+    return rows

@@ -1,0 +1,94 @@
+"""The fit of `Rocket`: ridge regression on its features, with the penalty chosen by leave-one-out error."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+
+from hvdc_jax.errors import require
+from hvdc_jax.training.algebra import eigh, exact_product
+from hvdc_jax.training.task import Fit, Task
+
+_INIT_EXAMPLES = 64
+
+
+@dataclasses.dataclass(frozen=True)
+class Ridge:
+    """Settings of the ridge fit.
+
+    Attributes:
+        balanced: Whether each class weighs the same, whatever its size.
+        penalties: The candidates, relative to the features' mean variance.
+    """
+
+    balanced: bool = True
+    penalties: tuple[float, ...] = (1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+
+    def __post_init__(self) -> None:
+        require(self.penalties and min(self.penalties) > 0, "penalties must be positive, and at least one.")
+
+
+def fit(task: Task, key: jax.Array) -> Fit:
+    """Draws the kernels and levels, standardises the features, and solves for the last layer."""
+    init_key, sample_key = jax.random.split(key)
+    sample = jax.random.randint(sample_key, (_INIT_EXAMPLES,), 0, task.examples.count)
+    variables = task.network.init(init_key, task.inputs(sample))
+    count = task.examples.count
+
+    def describe(index: jax.Array) -> jax.Array:
+        return jnp.asarray(task.network.apply(variables, task.inputs(index[None]), features_only=True))[0]
+
+    width = variables["constants"]["centre"].size
+    features = jax.lax.fori_loop(
+        0,
+        count,
+        lambda index, rows: rows.at[index].set(describe(index)),
+        jnp.zeros((len(task.examples.rows), width)),
+    )
+    weights = task.weights(task.settings.balanced)
+    centre = exact_product(weights, features)
+    deviation = jnp.sqrt(exact_product(weights, (features - centre) ** 2))
+    gain = jnp.where(deviation > 1e-4, 1 / (deviation * width**0.5), 0.0)
+    wanted = jax.nn.one_hot(task.labels(slice(None)), task.network.classes)
+    bias = exact_product(weights, wanted)
+    root = jnp.sqrt(weights * count)[:, None]
+    kernel, error = solve(
+        root * (features - centre) * gain, root * (wanted - bias), root[:, 0], task.settings.penalties
+    )
+    constants = variables["constants"] | {"centre": centre, "gain": gain}
+    return Fit({"constants": constants, "params": {"head": {"kernel": kernel, "bias": bias}}}, error[None] / count)
+
+
+def solve(
+    x: jax.Array, y: jax.Array, intercept: jax.Array, penalties: tuple[float, ...]
+) -> tuple[jax.Array, jax.Array]:
+    """The ridge coefficients at the penalty with the least leave-one-out squared error, and that error.
+
+    The columns of `x` and `y` are already orthogonal to `intercept`, the column of an unpenalised bias.
+    One eigendecomposition of the smaller Gram matrix serves every penalty.
+    """
+    wide = len(x) <= x.shape[1]
+    own = intercept / jnp.linalg.norm(intercept)
+    if wide:
+        # A large eigenvalue along the intercept keeps that direction apart from the small true ones.
+        values, vectors = eigh(exact_product(x, x.T) + len(x) * jnp.outer(own, own))
+        vectors -= jnp.outer(own, exact_product(own, vectors))
+        basis = vectors
+    else:
+        values, vectors = eigh(exact_product(x.T, x))
+        basis = exact_product(x, vectors)
+    values, projected = jnp.maximum(values, 0)[:, None], exact_product(basis.T, y)
+
+    def error(penalty: jax.Array) -> jax.Array:
+        fitted, leverage = (
+            exact_product(basis, projected / (values + penalty)),
+            exact_product(basis**2, 1 / (values + penalty)),
+        )
+        # In the wide form these two are already the residual and 1 - leverage, both over the penalty.
+        left_out = fitted / leverage if wide else (y - fitted) / (1 - own[:, None] ** 2 - leverage)
+        return jnp.sum(jnp.where(intercept[:, None] > 0, left_out**2, 0.0))
+
+    errors = jax.lax.map(error, jnp.array(penalties))
+    best = jnp.argmin(jnp.nan_to_num(errors, nan=jnp.inf))
+    coefficients = exact_product(vectors, projected / (values + jnp.array(penalties)[best]))
+    return exact_product(x.T, coefficients) if wide else coefficients, errors[best]

@@ -1,0 +1,96 @@
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+
+import hvdc_jax as hj
+
+SIGNALS = np.random.default_rng(0).normal(size=(4, 6, 2))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["正常", "normal", "x" * 5000, "=1+1 "],
+        [3, -1, 2**40, 3],
+        [0.5, 1.5, 0.5, 2.0],
+        [True, False] * 2,
+        ["01", "1", "NA", ""],
+    ],
+)
+def test_everything_comes_back_from_the_file(tmp_path, labels):
+    meta = pd.DataFrame(
+        {
+            "a/b": [1, 2, 3, 4],
+            ".": [0.1, np.nan, 0.3, 0.4],
+            "who": ["x", None, "ü", ""],
+            "when": pd.date_range("2020", periods=4),
+        }
+    )
+    data = hj.Dataset.from_arrays(
+        SIGNALS, labels, 1e3, ["Ток", "U"], ["kA", ""], groups=["g", "g", "h", "i"], meta=meta
+    )
+    data.save(tmp_path / "my data é.h5")
+    loaded = hj.Dataset.load(tmp_path / "my data é.h5")
+    assert loaded.labels.tolist() == labels
+    assert [type(label) for label in loaded.labels.tolist()] == [type(label) for label in labels]
+    assert loaded.fingerprint == data.fingerprint
+    assert loaded.healthy == ("normal" if "normal" in labels else None)
+    pd.testing.assert_frame_equal(loaded.meta, meta)
+    np.testing.assert_array_equal(loaded.signals, SIGNALS.astype(np.float32))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        (
+            {"signals": np.where(np.arange(48).reshape(4, 6, 2) == 29, np.nan, 1)},
+            "Record 2 .* 'ch2' at sample 2",
+        ),
+        ({"signals": SIGNALS * 1e300}, "infinite"),
+        ({"signals": [[[1.0]], [[1.0], [2.0]]]}, "equal length"),
+        ({"signals": SIGNALS * 1j}, "complex"),
+        ({"labels": [1, 2]}, "Expected 4 labels"),
+        ({"labels": [1, "1", 2, 2]}, "all text or all numbers"),
+        ({"labels": ["a", None, "b", "b"]}, "no value in labels: 1"),
+        ({"channels": ["a", "a"]}, "repeat: a"),
+        ({"channels": ["a"]}, "1 channel names for 2"),
+        ({"sample_rate": 0}, "sample_rate"),
+        ({"healthy": "ok"}, "'ok' is not among"),
+        ({"meta": {"x": [1]}}, "1 rows for 4"),
+    ],
+)
+def test_bad_arrays_are_named(changes, message):
+    with pytest.raises(hj.InputError, match=message):
+        hj.Dataset.from_arrays(**{"signals": SIGNALS, "labels": [1, 1, 2, 2], "sample_rate": 1} | changes)
+
+
+def test_a_file_is_replaced_only_on_request_and_only_by_a_whole_one(tmp_path, monkeypatch):
+    path = tmp_path / "data.h5"
+    old, new = (hj.Dataset.from_arrays(SIGNALS + k, [1, 1, 2, 2], 1) for k in range(2))
+    old.save(path)
+    with pytest.raises(hj.InputError, match="overwrite"):
+        new.save(path)
+    with monkeypatch.context() as patch:
+        patch.setattr(h5py.Group, "create_group", lambda *_, **__: (_ for _ in ()).throw(OSError("disk full")))
+        with pytest.raises(OSError, match="disk full"):
+            new.save(path, overwrite=True)
+    assert hj.Dataset.load(path).fingerprint == old.fingerprint
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_foreign_cut_and_newer_files_are_refused(tmp_path):
+    path = tmp_path / "data.h5"
+    hj.Dataset.from_arrays(SIGNALS, [1, 1, 2, 2], 1).save(path)
+    (tmp_path / "cut.h5").write_bytes(path.read_bytes()[:3000])
+    h5py.File(tmp_path / "foreign.h5", "w").close()
+    with h5py.File(path, "a") as file:
+        file.attrs["format_version"] = 99
+    for name, message in {
+        "cut": "damaged",
+        "foreign": "not a hvdc_jax data set",
+        "data": "version 99",
+        "none": "no such",
+    }.items():
+        with pytest.raises(hj.InputError, match=message):
+            hj.Dataset.load(tmp_path / f"{name}.h5")

@@ -1,0 +1,53 @@
+import numpy as np
+import pandas as pd
+from scipy import stats
+from sklearn import metrics as reference
+
+from hvdc_jax.study import metrics, statistics
+from hvdc_jax.training.table import ABLATIONS
+
+
+def test_metrics_equal_scikit_learns():
+    rng = np.random.default_rng(0)
+    targets, predictions = rng.integers(0, 5, 200), rng.integers(0, 4, 200)
+    macro = {"average": "macro", "zero_division": 0}
+    assert metrics.score(targets, predictions, healthy=1) == {
+        "accuracy": reference.accuracy_score(targets, predictions),
+        "detection_accuracy": reference.accuracy_score(targets != 1, predictions != 1),
+        "precision": reference.precision_score(targets, predictions, **macro),
+        "recall": reference.recall_score(targets, predictions, **macro),
+        "f1": reference.f1_score(targets, predictions, **macro),
+    }
+    assert np.isnan(metrics.score(targets, predictions, healthy=None)["detection_accuracy"])
+
+
+def test_the_correction_shrinks_the_plain_t_statistic():
+    differences = np.random.default_rng(0).normal(0.01, 0.02, 20)
+    plain = stats.ttest_1samp(differences, 0)
+    np.testing.assert_allclose(statistics.corrected_t_test(differences, 0)[0], plain.pvalue)
+    np.testing.assert_allclose(
+        statistics.corrected_t_test(differences, 0.25)[0], 2 * stats.t.sf(abs(plain.statistic) / 6**0.5, 19)
+    )
+    assert statistics.corrected_t_test(np.zeros(5), 0.25) == (1, 0)
+
+
+def test_holm():
+    np.testing.assert_allclose(statistics.holm([0.01, 0.04, np.nan, 0.03, 0.005]), [0.03, 0.06, np.nan, 0.06, 0.02])
+
+
+def test_main_effects_recover_planted_ones():
+    planted = {"a": 0.02, "b": 0.05, "c": 0.0, "d": -0.01}
+    rows = [
+        {
+            "method": method.name,
+            "repeat": repeat,
+            "accuracy": 0.8 + 0.01 * repeat + sum(map(planted.get, letters)),
+        }
+        for letters, method in ABLATIONS.items()
+        for repeat in range(3)
+    ]
+    table = pd.DataFrame(rows).assign(test_proportion=0.2, test_records=1, train_records=4)
+    np.testing.assert_allclose(statistics.main_effects(table)["difference"], list(planted.values()), atol=1e-12)
+    against = statistics.compare_methods(table, "drncnn").set_index("against")["difference"]
+    assert len(against) == 15 and np.isclose(against["drncnn_plain"], 0.06)
+    assert statistics.main_effects(table[table["method"] != "drncnn_a"]).empty
