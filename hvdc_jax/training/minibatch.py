@@ -49,7 +49,9 @@ def fit(task: Task, key: jax.Array) -> Fit:
     count, capacity = task.examples.count, len(task.examples.rows)
     steps = -(-count // settings.batch_size)
     init_key, order_key, dropout_key = jax.random.split(key, 3)
-    state = dict(task.network.init(init_key, task.inputs(slice(1)), train=False))
+    # Not batched: an initialiser may call LAPACK, as the orthogonal one does. See `algebra.eigh`.
+    initialise = jax.custom_batching.sequential_vmap(lambda key, x: task.network.init(key, x, train=False))
+    state = dict(initialise(init_key, task.inputs(slice(1))))
     params = state.pop("params")
     optimizer = _optimizer(settings, steps * settings.epochs)
     weights = task.weights(settings.balanced) * count / settings.batch_size

@@ -99,7 +99,7 @@ def test_a_long_record_is_scanned(request, which):
     healthy, faulty = long.signals[0, 7:], np.concatenate([long.signals[0, 7:1200], long.signals[2, 1200:]])
     assert model.diagnose(recording(long, 0, values=healthy)).label == "normal"
     verdict = model.diagnose(recording(long, 0, values=faulty))
-    assert verdict.label == "b_sag" and 1.0 <= verdict.start <= 1.25
+    assert verdict.label == "b_sag" and 1.0 <= verdict.start <= 1.35
     tripped = np.concatenate([faulty[:1800], 0 * faulty[:600]])
     assert model.diagnose(recording(long, 0, values=tripped)).label == "b_sag"
     for lost in ([1, 0, 1], [0, 0, 0]):

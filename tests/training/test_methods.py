@@ -17,7 +17,16 @@ from tests.toys import three_phase
 DATA = three_phase(per_class=16, samples=80)
 SPLITS = repeated_splits(DATA, 0.5, 4, seed=0)
 JOBS = [Job(split.train, np.random.SeedSequence(k)) for k, split in enumerate(SPLITS)]
-SMALL = {"widths": (8, 8), "kernels": 16, "dilations": 4, "dense": 16, "window": 60, "batch_size": 16}
+SMALL = {
+    "stride": 3,
+    "pool": 2,
+    "widths": (8, 8),
+    "kernels": 16,
+    "dilations": 4,
+    "dense": 16,
+    "window": 60,
+    "batch_size": 16,
+}
 # The other ablations differ from these two by switches only, and tests/models checks each of them.
 NAMES = [name for name in table.METHODS if not name.startswith("drncnn_") or name == "drncnn_plain"]
 
