@@ -85,7 +85,7 @@ def main() -> None:
     data = hj.simulate("dc_filter_paper")
     train, test = map(data.select, repeated_splits(data, 0.2, 1, seed=0)[0])
     trust("DC filter, default", hj.train(train, progress=False), test)
-    trust("DC filter, drncnn", hj.train(train, "drncnn", settings={"decimation": 10}, progress=False), test)
+    trust("DC filter, drncnn", hj.train(train, "drncnn", settings={"decimation": 20}, progress=False), test)
 
 
 if __name__ == "__main__":

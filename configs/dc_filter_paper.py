@@ -15,6 +15,6 @@ def get_config() -> ConfigDict:
     config.plant = "dc_filter_paper"
     config.methods = ("drncnn", "drncnn_plain", "fc", "rnn", "lstm")
     config.settings.all.max_correlation = 0.9
-    # The channels are one-cycle RMS values, 40 samples to a cycle, so averaging 10 loses only noise.
-    config.settings.all.decimation = 10
+    # The channels are one-cycle RMS values, 40 samples to a cycle, so averaging 20 loses only noise.
+    config.settings.all.decimation = 20
     return config

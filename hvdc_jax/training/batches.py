@@ -21,7 +21,7 @@ from hvdc_jax.training import preprocessing
 from hvdc_jax.training.method import Method, window_scores
 from hvdc_jax.training.task import Fit, Task, Variables
 
-_CPU_BUDGET = 2**25  # Bytes for each device. Fits that together outgrow the cache run slower than in turn.
+_CPU_BUDGET = 2**22  # Bytes for each device. Fits that together outgrow the cache run slower than in turn.
 _BLOWN_UP = 10.0  # A last loss this many times that of guessing counts as divergence.
 
 

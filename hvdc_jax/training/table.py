@@ -1,5 +1,6 @@
 """The table of methods."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -19,7 +20,8 @@ from hvdc_jax.training.preprocessing import Preprocessing
 
 # DRNCNN and its baselines get the same inputs and the same budget.
 _WINDOWS = Preprocessing("channel_range", window=1000, knee=1e-4, whitening=1e-3)
-_ADAM = Minibatch(batch_size=64, learning_rate=0.01, l2=1e-3)
+_ADAM = Minibatch(batch_size=64, learning_rate=0.01, l2=3e-3)
+_ADAM_RECURRENT = dataclasses.replace(_ADAM, l2=3e-4)
 SWITCHES = {"a": "residual", "b": "batch_norm", "c": "dilated", "d": "prelu"}
 
 
@@ -64,8 +66,8 @@ _ROWS = (
         aligned=True,
     ),
     Method("fc", FullyConnected(), _ADAM, _WINDOWS),
-    Method("rnn", Recurrent(), _ADAM, _WINDOWS),
-    Method("lstm", Recurrent(gated=True), _ADAM, _WINDOWS),
+    Method("rnn", Recurrent(), _ADAM_RECURRENT, _WINDOWS),
+    Method("lstm", Recurrent(gated=True), _ADAM_RECURRENT, _WINDOWS),
     *ABLATIONS.values(),
 )
 METHODS = {method.name: method for method in _ROWS}

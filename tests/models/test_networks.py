@@ -4,13 +4,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.test_util import check_grads
 from scipy.special import expit
 
 from hvdc_jax.models.autoencoder import Autoencoder, StackedAutoencoder
 from hvdc_jax.models.cnn import Cnn
 from hvdc_jax.models.dense import FullyConnected
 from hvdc_jax.models.drncnn import Drncnn
-from hvdc_jax.models.recurrent import Recurrent
+from hvdc_jax.models.recurrent import Recurrent, lstm_cell, mean_output, tanh_cell
 from hvdc_jax.models.rocket import Rocket
 from hvdc_jax.training.table import ABLATIONS
 
@@ -130,13 +131,21 @@ def test_recurrent(gated):
     variables = random_variables(module)
     params, output, cell, outputs = variables["params"], np.zeros((3, 5)), 0, []
     for sample in X.swapaxes(0, 1):
-        total = dense(params["input"], sample) + output @ params["feedback"]
+        total = sample @ params["input_kernel"] + params["input_bias"] + output @ params["feedback"]
         if gated:
             i, f, g, o = np.split(total, 4, axis=1)
             cell = expit(f + 1) * cell + expit(i) * np.tanh(g)
         output = expit(o) * np.tanh(cell) if gated else np.tanh(total)
         outputs.append(output)
     check(module, variables, dense(params["head"], np.maximum(dense(params["dense"], np.mean(outputs, 0)), 0)))
+
+
+@pytest.mark.parametrize(("cell", "gates"), [(tanh_cell, 1), (lstm_cell, 4)])
+def test_the_recurrent_gradient_equals_finite_differences(cell, gates):
+    rng = np.random.default_rng(0)
+    with jax.enable_x64():
+        arguments = jnp.array(rng.normal(size=(6, 2, 3))), jnp.array(rng.normal(0, 0.5, (5 + 3, 5 * gates)))
+        check_grads(lambda steps, weights: mean_output(cell, steps, weights), arguments, order=1, modes=["rev"])
 
 
 def test_rocket_features_at_the_finest_dilation():
