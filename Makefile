@@ -16,7 +16,7 @@ lint: .venv/installed-test
 	rm -rf build
 	$(BIN)/python -m pip install --quiet --no-deps --no-compile --target build/tree .
 	cd build/tree && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache hvdc_jax
-	cd build/tree && ../../$(BIN)/lint-imports --config ../../pyproject.toml
+	cd build/tree && ../../$(BIN)/lint-imports ../../pyproject.toml
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -44,7 +44,8 @@ def trust(name: str, model: hj.Model, held_out: hj.Dataset) -> None:
     error = calibration_error(np.array([verdict.confidence for verdict in verdicts]), right)
     unknown = np.mean([not verdict.known for verdict in verdicts])
     print(
-        f"{name}: {len(right)} records, accuracy {right.mean():.4f}, calibration error {error:.4f}, unknown {unknown:.2%}"
+        f"{name}: {len(right)} records, accuracy {right.mean():.4f},"
+        f" calibration error {error:.4f}, unknown {unknown:.2%}"
     )
     rng, caught = np.random.default_rng(0), {}
     sensors = np.array([not channel.startswith("SER") for channel in model.channels])
@@ -77,6 +78,7 @@ def main() -> None:
     hj.configure()
     if arguments.motor:
         motor(arguments.motor, "rocket", seeds=5)
+        motor(arguments.motor, "drncnn", seeds=1)
     mmc, new = hj.simulate("mmc_paper"), hj.simulate("mmc_paper", seed=2)
     trust("MMC, default", hj.train(mmc, progress=False), new)
     trust("MMC, default, 10 records a class", hj.train(mmc.select(np.arange(70)), progress=False), new)

@@ -15,6 +15,6 @@ def get_config() -> ConfigDict:
     config = base.get_config()
     config.methods = (*config.methods, "drncnn", "cnn", "softmax")
     config.repeats = 10
-    config.settings.drncnn.scaling = "standard"
+    config.settings.drncnn.window = 0  # The fault may fill only a part of each record.
     config.settings.all.balanced = True
     return config

@@ -147,6 +147,7 @@ def print_facts(facts: Mapping[str, Any], as_json: bool) -> None:
     for name, value in facts.items():
         if name not in tables and value not in (None, [], {}):
             items = [f"{key}={item}" for key, item in value.items()] if isinstance(value, dict) else value
+            items = f"{items:.10g}" if isinstance(items, float) else items
             print(f"{name + ':':26}{', '.join(map(str, items)) if isinstance(items, list) else value}")
     for rows in tables.values():
         print()
@@ -159,7 +160,7 @@ def say(message: str) -> None:
 
 
 def _number(value: float) -> str:
-    return f"{value:.4f}" if value == 0 or 1e-2 <= abs(value) < 1e7 else f"{value:.3g}"
+    return f"{value:.4f}" if value == 0 or 1e-4 <= abs(value) < 1e7 else f"{value:.3g}"
 
 
 def _without_nan(value: Any) -> Any:

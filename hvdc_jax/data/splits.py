@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from hvdc_jax.data.dataset import Dataset
-from hvdc_jax.errors import listed, require
+from hvdc_jax.errors import InputError, listed, require
 
 _ATTEMPTS = 50  # Groups that mix classes can leave a class out of one draw.
 
@@ -55,8 +55,9 @@ def repeated_splits(data: Dataset, proportion: float, repeats: int, seed: int) -
             for _ in range(_ATTEMPTS)
         )
         tested = next((draw for draw in draws if len(np.unique(data.targets[draw])) == len(sizes)), None)
-        require(tested is not None, "No split of the groups puts every class on both sides. Use smaller groups.")
-        splits.append(Split(np.flatnonzero(np.logical_not(tested)), np.flatnonzero(np.asarray(tested))))
+        if tested is None:
+            raise InputError("No split of the groups puts every class on both sides. Use smaller groups.")
+        splits.append(Split(np.flatnonzero(~tested), np.flatnonzero(tested)))
     return splits
 
 

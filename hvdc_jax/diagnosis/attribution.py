@@ -19,23 +19,16 @@ def attribution(model: Model, signals: np.ndarray, target: int) -> np.ndarray:
     """[time, channel] shares, summing to 1, of the evidence for a class in one record.
 
     It is the slope of the class's log-odds, times the signal's distance from what the model takes as usual,
-    as a running RMS over a fiftieth of the record.
+    smoothed over about a fiftieth of the record.
     """
     from scipy import ndimage
 
     preprocessing = model.method.preprocessing
     slope = np.asarray(_slope(model.network, preprocessing, model.window, model.variables, signals, target), float)
-    if model.envelope is not None and model.envelope.template is not None:
-        evidence = slope * (signals - model.envelope.template)
-    else:
-        evidence = slope * np.sqrt(np.mean(np.square(signals - _usual_level(model), dtype=float), axis=0))
-    power = ndimage.uniform_filter1d(evidence**2, max(len(signals) // _SPANS, 1), axis=0)
-    size = np.sqrt(np.maximum(power, 0))
+    envelope = model.require_calibrated()
+    usual = envelope.centre if envelope.template is None else envelope.template
+    size = np.abs(ndimage.gaussian_filter1d(slope * (signals - usual), len(signals) / _SPANS, axis=0))
     return size / (size.sum() or 1)
-
-
-def _usual_level(model: Model) -> np.ndarray | float:
-    return 0.0 if model.envelope is None else model.envelope.centre
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))

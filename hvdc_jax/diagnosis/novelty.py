@@ -117,7 +117,7 @@ class Envelope:
             return None
 
         def names(which: np.ndarray) -> str:
-            return listed(repr(channels[index]) for index in np.flatnonzero(which))
+            return listed(repr(channels[index]) for index in np.flatnonzero(which).tolist())
 
         usual = np.median(self.seen[:, Trait.LEVEL], axis=0)
         raw_level = _rms(record.astype(np.float64))

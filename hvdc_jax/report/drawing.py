@@ -77,7 +77,7 @@ def trace(axes: Axes, time: np.ndarray, values: np.ndarray, **line: object) -> l
 
 def legend(figure: Figure, handles: Sequence, names: Sequence[object]) -> None:
     """One legend under all panels. Names are passed as they are, so one that starts with _ still shows."""
-    columns = max(int(figure.get_figwidth() / (0.6 + 0.07 * max(len(short(name)) for name in names))), 1)
+    columns = max(int(figure.get_figwidth() / (0.8 + 0.07 * max(len(short(name)) for name in names))), 1)
     figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(names) / columns))
     figure.legend(handles, [f" {short(name)}" for name in names], loc="outside lower center", ncols=columns)
 

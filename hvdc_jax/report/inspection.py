@@ -118,7 +118,9 @@ def _dataset(data: Dataset) -> dict[str, Any]:
 
 
 def _model(model: "Model") -> dict[str, Any]:
-    used = np.atleast_2d(model.variables["scaling"]["gain"]).any(axis=0).tolist()
+    from hvdc_jax.training.preprocessing import kept_channels
+
+    used = kept_channels(model.variables["scaling"]["gain"]).tolist()
     rows = [
         {"channel": name, "unit": unit, "used": use}
         for name, unit, use in zip(model.channels, model.units, used, strict=True)

@@ -68,7 +68,7 @@ def training_curves(results: Results, proportion: float) -> Figure:
     methods = [method for method in results.config["methods"] if results.fits_of(method, proportion)]
     figure, axes = drawing.panels(len(methods), 4 if len(methods) > 6 else 3, (2.9, 2.1))
     for panel, method in zip(axes, methods, strict=True):
-        losses = pd.DataFrame([fit.losses for fit in results.fits_of(method, proportion)]).clip(lower=1e-12)
+        losses = pd.DataFrame([pd.Series(fit.losses) for fit in results.fits_of(method, proportion)]).clip(lower=1e-12)
         epochs = np.arange(losses.shape[1]) + 1
         panel.plot(epochs, losses.median(), marker="o" if len(epochs) == 1 else "")
         panel.fill_between(epochs, losses.min(), losses.max(), alpha=0.25, linewidth=0)
@@ -84,7 +84,9 @@ def embedding(points: np.ndarray, targets: np.ndarray, classes: Sequence[object]
     dots = []
     for target in np.unique(targets):
         own = points[targets == target]
-        dots.append(axes.scatter(*own.T, s=14, color=shades[target], marker="os^"[target % 3], linewidths=0))
+        dots.append(
+            axes.scatter(own[:, 0], own[:, 1], s=14, color=shades[target], marker="os^"[target % 3], linewidths=0)
+        )
     if len(classes) <= _NAMED_CLASSES:
         drawing.legend(figure, dots, [classes[target] for target in np.unique(targets)])
     axes.set(title=title, xticks=[], yticks=[])

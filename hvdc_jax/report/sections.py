@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -74,6 +75,8 @@ def _scores(results: Results) -> Iterator[Section]:
         )
     if scenario == "dc_filter_paper":
         text += " We split by record. The paper's figures fit a split by window, which leaks."
+        if any(settings["knee"] or settings["whitening"] for settings in results.config["settings"].values()):
+            text += " To the paper's preprocessing we add logarithms and whitening."
     figures = {"accuracy": score_figures.accuracy(rows, theirs["accuracy"])}
     yield Section("Accuracy", text, figures, {"scores": tables.scores(results)})
     if results.data.healthy is not None:
@@ -113,7 +116,8 @@ def _confusions(results: Results) -> Section:
     finished = results.table[~results.table["diverged"]]
     present = finished["test_proportion"].unique().tolist()
     shares = [share for share in _CONFUSION_PROPORTIONS if share in present] or present[:3]
-    figures, counts = {}, {}
+    figures = {}
+    counts: dict[str, pd.DataFrame] = {}
     for share in shares:
         accuracy = finished[finished["test_proportion"] == share].groupby("method", sort=False)["accuracy"].mean()
         shown = (
@@ -169,7 +173,7 @@ def _channels(results: Results, key: FitKey) -> Iterator[Section]:
     rows = np.setdiff1d(np.arange(len(data)), fit.test_rows)
     centre = np.mean([data.signals[row].mean(axis=0, dtype=np.float64) for row in rows], axis=0)
     covariance = sum((x := data.signals[row] - centre).T @ x for row in rows) / len(rows)
-    r = np.asarray(preprocessing.correlation(covariance), float)
+    r = np.array(preprocessing.correlation(jnp.asarray(covariance))).astype(float)
     kept = np.mean([other.kept_channels for other in results.fits_of(*key[:2])], axis=0)
     shares = pd.DataFrame({"channel": data.channels, "fits that keep it (%)": 100 * kept})
     table_3 = f" The paper's are from Table 3 of {published.DC_FILTER_SOURCE}; our data are simulated."

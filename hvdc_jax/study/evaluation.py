@@ -45,7 +45,7 @@ def evaluate_sweep(workdir: PathLike) -> pd.DataFrame:
     results = load_results(workdir)
     assert results.workdir is not None
     folder, data = SweepFolder(results.workdir), results.data
-    listed_scores = folder.read_table().get("accuracy", {})
+    listed_scores = folder.read_accuracies()
     rows = []
     for key, fit in results.fits.items():
         if fit.scores["diverged"] or not (key.repeat == 0 or results.config["all_checkpoints"]):

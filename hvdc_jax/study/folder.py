@@ -104,7 +104,8 @@ class SweepFolder:
 
     def write_fit(self, key: FitKey, fit: FitResult) -> None:
         with staged(self._place("fits", key).with_suffix(".npz")) as draft:
-            np.savez(draft, **vars(fit) | {"scores": json.dumps(fit.scores)})
+            arrays: dict[str, Any] = vars(fit) | {"scores": json.dumps(fit.scores)}
+            np.savez(draft, **arrays)
 
     def read_fits(self, keys: list[FitKey]) -> dict[FitKey, FitResult]:
         """Those of the fits that are finished."""
@@ -119,9 +120,11 @@ class SweepFolder:
         with staged(self.path / _TABLE) as draft:
             table.to_csv(draft, index=False)
 
-    def read_table(self) -> pd.DataFrame:
+    def read_accuracies(self) -> pd.Series:
+        """As results.csv gives them, by `FitKey`."""
         with _reading(self.path / _TABLE, " Run `sweep` again to restore it."):
-            return pd.read_csv(self.path / _TABLE, float_precision="round_trip", index_col=list(FitKey._fields))
+            table = pd.read_csv(self.path / _TABLE)
+            return table.set_index(list(FitKey._fields))["accuracy"]
 
     def _place(self, kind: str, key: FitKey) -> Path:
         return self.path / kind / key.method / f"test_{key.test_proportion}" / f"repeat_{key.repeat:02d}"

@@ -19,6 +19,7 @@ from hvdc_jax.errors import InputError, require
 from hvdc_jax.runtime import usable_cores
 from hvdc_jax.training import preprocessing
 from hvdc_jax.training.method import Method, window_scores
+from hvdc_jax.training.preprocessing import kept_channels
 from hvdc_jax.training.task import Fit, Task, Variables
 
 _CPU_BUDGET = 2**22  # Bytes for each device. Fits that together outgrow the cache run slower than in turn.
@@ -183,7 +184,7 @@ def _outcome(fits: Fit, scores: np.ndarray, index: int, train_seconds: float, sc
         variables=lambda: jax.tree.map(np.array, _take(jax.device_get(fits.variables), index)),
         losses=losses,
         scores=scores[index],
-        kept_channels=np.atleast_2d(gain).any(axis=0),
+        kept_channels=kept_channels(gain),
         diverged=bool(blown_up or not np.isfinite(scores[index]).all()),
         train_seconds=train_seconds,
         score_seconds=score_seconds,

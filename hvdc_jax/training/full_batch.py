@@ -97,7 +97,7 @@ def _pretrain(settings: Pretraining, key: jax.Array, design: Design, width: int)
     It is one more coordinate, its own length, and what is left of it comes back as a share.
     """
     features = design.matrix.shape[1]
-    autoencoder = Autoencoder(width, features)
+    autoencoder: Any = Autoencoder(width, features)
     params = autoencoder.init(key, design.matrix[:1])["params"]
     initial = params["encoder"]["kernel"]
     seen = design.reduce(initial)

@@ -46,7 +46,7 @@ class Minibatch:
 def fit(task: Task, key: jax.Array) -> Fit:
     """Trains `task.network`. The count of steps is traced, so one program serves every test proportion."""
     settings: Minibatch = task.settings
-    count, capacity = task.examples.count, len(task.examples.rows)
+    count, capacity = task.examples.size, len(task.examples.rows)
     steps = -(-count // settings.batch_size)
     init_key, order_key, dropout_key = jax.random.split(key, 3)
     # Not batched: an initialiser may call LAPACK, as the orthogonal one does. See `algebra.eigh`.
@@ -57,14 +57,14 @@ def fit(task: Task, key: jax.Array) -> Fit:
     weights = task.weights(settings.balanced) * count / settings.batch_size
 
     def loss(params: Any, state: Variables, batch: jax.Array, key: jax.Array) -> tuple[jax.Array, Variables]:
-        logits, state = task.network.apply(
+        logits, updated = task.network.apply(
             {"params": params, **state},
             task.inputs(batch),
             train=True,
             mutable=list(state),
             rngs={"dropout": key},
         )
-        return jnp.sum(weights[batch] * cross_entropy(logits, task.labels(batch))), state
+        return jnp.sum(weights[batch] * cross_entropy(logits, task.labels(batch))), dict(updated)
 
     def epoch(carry: Any, index: jax.Array) -> tuple[Any, jax.Array]:
         draws = jax.random.uniform(jax.random.fold_in(order_key, index), (capacity,))

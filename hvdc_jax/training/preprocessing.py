@@ -81,8 +81,8 @@ class Preprocessing:
 class Scaling(NamedTuple):
     """Compression by channel, an affine map by channel or by sample, and whitening. A gain of 0 masks."""
 
-    offset: jax.Array
-    gain: jax.Array
+    offset: Any
+    gain: Any
     knee: jax.Array | None = None
     mixing: jax.Array | None = None
 
@@ -92,11 +92,11 @@ class Scaling(NamedTuple):
 
 
 class Examples(NamedTuple):
-    """One fit's training examples, as indices into the data set. Entries past `count` repeat the first rows."""
+    """One fit's training examples, as indices into the data set. Entries past `size` repeat the first rows."""
 
     rows: jax.Array
     starts: jax.Array
-    count: jax.Array
+    size: jax.Array
     scaling: Scaling
 
 
@@ -157,6 +157,11 @@ def drop_correlated(r: jax.Array, keep: jax.Array, limit: float) -> jax.Array:
         return kept.at[channel].set(keep[channel] & ~(alike[channel] & kept).any()), None
 
     return jax.lax.scan(consider, jnp.zeros_like(keep), jnp.argsort(alike.sum(1), stable=True))[0]
+
+
+def kept_channels(gain: np.ndarray) -> np.ndarray:
+    """[channel] flags from a scaling's gain: false where a channel is masked."""
+    return np.count_nonzero(np.atleast_2d(gain), axis=0) > 0
 
 
 def covering_starts(samples: int, length: int) -> np.ndarray:

@@ -4,12 +4,14 @@ import dataclasses
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from hvdc_jax.errors import require
 from hvdc_jax.training.algebra import eigh, exact_product
 from hvdc_jax.training.task import Fit, Task
 
 _INIT_EXAMPLES = 64
+_LARGEST_GRAM = 2500
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,20 +33,20 @@ class Ridge:
 def fit(task: Task, key: jax.Array) -> Fit:
     """Draws the kernels and levels, standardises the features, and solves for the last layer."""
     init_key, sample_key = jax.random.split(key)
-    sample = jax.random.randint(sample_key, (_INIT_EXAMPLES,), 0, task.examples.count)
+    sample = jax.random.randint(sample_key, (_INIT_EXAMPLES,), 0, task.examples.size)
     variables = task.network.init(init_key, task.inputs(sample))
-    count = task.examples.count
+    count = task.examples.size
 
-    def describe(index: jax.Array) -> jax.Array:
-        return jnp.asarray(task.network.apply(variables, task.inputs(index[None]), features_only=True))[0]
+    # Past a few thousand examples, a share of the features does as well, and keeps the cost linear.
+    capacity, available = len(task.examples.rows), variables["constants"]["centre"].size
+    width = available if capacity <= _LARGEST_GRAM else min(available, _LARGEST_GRAM)
+    used = np.linspace(0, available, width, endpoint=False).astype(int)
 
-    width = variables["constants"]["centre"].size
-    features = jax.lax.fori_loop(
-        0,
-        count,
-        lambda index, rows: rows.at[index].set(describe(index)),
-        jnp.zeros((len(task.examples.rows), width)),
-    )
+    def describe(index: jax.Array, rows: jax.Array) -> jax.Array:
+        features = jnp.asarray(task.network.apply(variables, task.inputs(index[None]), features_only=True))
+        return rows.at[index].set(features[0, used])
+
+    features = jax.lax.fori_loop(0, count, describe, jnp.zeros((capacity, width)))
     weights = task.weights(task.settings.balanced)
     centre = exact_product(weights, features)
     deviation = jnp.sqrt(exact_product(weights, (features - centre) ** 2))
@@ -54,6 +56,9 @@ def fit(task: Task, key: jax.Array) -> Fit:
     root = jnp.sqrt(weights * count)[:, None]
     kernel, error = solve(
         root * (features - centre) * gain, root * (wanted - bias), root[:, 0], task.settings.penalties
+    )
+    centre, gain, kernel = (
+        jnp.zeros((available, *part.shape[1:])).at[used].set(part) for part in (centre, gain, kernel)
     )
     constants = variables["constants"] | {"centre": centre, "gain": gain}
     return Fit({"constants": constants, "params": {"head": {"kernel": kernel, "bias": bias}}}, error[None] / count)

@@ -8,7 +8,7 @@ so it takes the same path as dense training.
 
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
@@ -21,14 +21,15 @@ if TYPE_CHECKING:
     from hvdc_jax.training.method import Method
 
 _CUTOFF = 1e-11  # Eigenvalues under this share of the largest are the rounding of float32 data.
+_LARGEST_GRAM = 4000  # Past this many examples, factoring costs more than training densely.
 _BLOCK = 2**20  # Values converted to float64 at a time.
 
 
 class Basis(NamedTuple):
     """U S and U / S, both [example, example], with zeros for padding and for dropped directions."""
 
-    coordinates: jax.Array
-    dual: jax.Array
+    coordinates: Any
+    dual: Any
 
 
 class Design(NamedTuple):
@@ -67,12 +68,12 @@ def prepare(method: "Method", signals: np.ndarray) -> Callable[[Examples, int], 
     # Centring commutes with the Gram product, so one matrix of all records serves every split.
     # An entry depends on its two records alone, and a split reads those of its training rows only.
     linear = scaling in ("raw", "centre") and not (method.preprocessing.knee or method.preprocessing.whitening)
-    shareable = linear and length == samples and records < samples * channels
+    shareable = linear and length == samples and records < min(samples * channels, 2 * _LARGEST_GRAM)
     shared: dict[bytes, np.ndarray] = {}
     lock = threading.Lock()
 
     def gram_of(examples: Examples) -> np.ndarray:
-        rows, starts = (np.asarray(part[: examples.count]) for part in (examples.rows, examples.starts))
+        rows, starts = (np.asarray(part[: examples.size]) for part in (examples.rows, examples.starts))
         offset, gain = (np.broadcast_to(part, (length, channels)) for part in examples.scaling[:2])
         if not shareable:
             windows = np.lib.stride_tricks.sliding_window_view(signals, length, axis=1).swapaxes(2, 3)
@@ -92,7 +93,7 @@ def prepare(method: "Method", signals: np.ndarray) -> Callable[[Examples, int], 
         return gram * float(gain.max()) ** 2
 
     def basis_of(examples: Examples, capacity: int) -> Basis | None:
-        if capacity >= length * channels:
+        if capacity >= min(length * channels, _LARGEST_GRAM):
             return None
         values, vectors = np.linalg.eigh(gram_of(examples))
         kept = values > max(_CUTOFF * values[-1], 0)

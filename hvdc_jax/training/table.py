@@ -13,6 +13,7 @@ from hvdc_jax.models.drncnn import Drncnn
 from hvdc_jax.models.recurrent import Recurrent
 from hvdc_jax.models.rocket import Rocket
 from hvdc_jax.models.softmax import Softmax
+from hvdc_jax.settings import with_values
 from hvdc_jax.training import full_batch, ridge, row_space
 from hvdc_jax.training.method import Method
 from hvdc_jax.training.minibatch import Minibatch
@@ -28,7 +29,7 @@ SWITCHES = {"a": "residual", "b": "batch_norm", "c": "dilated", "d": "prelu"}
 def _ablation(letters: str) -> Method:
     """DRNCNN with only these switches on."""
     name = {"": "drncnn_plain", "abcd": "drncnn"}.get(letters, f"drncnn_{letters}")
-    module = Drncnn().clone(**{switch: letter in letters for letter, switch in SWITCHES.items()})
+    module = with_values(Drncnn(), {switch: letter in letters for letter, switch in SWITCHES.items()})
     return Method(name, module, _ADAM, _WINDOWS)
 
 
@@ -39,7 +40,7 @@ ABLATIONS = {
     for letters in map("".join, itertools.combinations(SWITCHES, count))
 }
 _ROWS = (
-    Method("rocket", Rocket(), ridge.Ridge(), Preprocessing("standard"), ridge.fit),
+    Method("rocket", Rocket(), ridge.Ridge(), Preprocessing("standard", knee=0.02, whitening=0.03), ridge.fit),
     Method(
         "softmax",
         Softmax(),

@@ -45,7 +45,7 @@ class Task:
 
     def weights(self, balanced: bool = False) -> jax.Array:
         """A weight per example, 0 for padding. They sum to 1; if `balanced`, each class has an equal share."""
-        weights = (jnp.arange(len(self.examples.rows)) < self.examples.count).astype(jnp.float32)
+        weights = (jnp.arange(len(self.examples.rows)) < self.examples.size).astype(jnp.float32)
         if balanced:
             labels = self.labels(slice(None))
             weights /= jnp.bincount(labels, weights, length=self.network.classes)[labels]

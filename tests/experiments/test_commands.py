@@ -1,8 +1,6 @@
 """The commands, run as a user runs them."""
 
 import json
-import subprocess
-import sys
 import zipfile
 
 import numpy as np
@@ -11,14 +9,8 @@ import pytest
 import hvdc_jax as hj
 from hvdc_jax.configs.loading import SHIPPED, parse_value
 from hvdc_jax.experiments.main import COMMANDS
+from tests.commands import run
 from tests.toys import three_phase, write_csv
-
-
-def run(*words, cwd=None, status=0):
-    command = [sys.executable, "-m", "hvdc_jax.experiments.main", *map(str, words)]
-    done = subprocess.run(command, cwd=cwd, capture_output=True, encoding="utf-8", timeout=400)
-    assert done.returncode == status and "Traceback" not in done.stderr, done.stderr
-    return done
 
 
 def rows(done):

@@ -69,7 +69,7 @@ def test_whitening_decorrelates_the_training_rows():
 
 def test_windows_come_from_training_records_and_lie_inside_them():
     examples = fitted(Preprocessing(window=12))
-    rows, starts = (np.asarray(part[: examples.count]) for part in examples[:2])
+    rows, starts = (np.asarray(part[: examples.size]) for part in examples[:2])
     np.testing.assert_array_equal(rows, np.repeat(TRAIN, 5))
     assert starts.min() >= 0 and starts.max() <= 28 and len(set(starts)) > 10
     expected = [SIGNALS[row, start : start + 12] for row, start in zip(rows, starts, strict=True)]
