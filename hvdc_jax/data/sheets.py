@@ -115,6 +115,15 @@ def check_bytes(size: int) -> None:
     )
 
 
+def refuse_failed_formulas(path: Path) -> None:
+    """The parser gives a failed formula as an empty cell, which in a manifest or map would mean a default."""
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        with parsing("a workbook"), zipfile.ZipFile(path) as archive:
+            for name in (name for name in archive.namelist() if name.startswith("xl/worksheets/")):
+                if failed := re.search(rb'<c r="(\w+)"[^>]* t="e"', archive.read(name)):
+                    raise InputError(f"the formula in cell {failed[1].decode()} gives an error. Mend or clear it.")
+
+
 def _text_rows(path: Path, encoding: str, separator: str) -> Iterator[Row]:
     with path.open(encoding=encoding, errors="replace") as file, parsing("a text table"):
         lines = (line.replace("\x1a", "") for line in file)  # DOS programs mark the end of a file so.

@@ -67,6 +67,7 @@ def read_table(
         # The recordings' code page need not be that of a table which was saved as Unicode.
         if encoding and sheets.guess_encoding(path.read_bytes()).startswith("utf"):
             encoding = None
+        sheets.refuse_failed_formulas(path)
         sheet, (header_line, header) = _find_header(path, known, required, encoding)
         names, column_units = _column_names([_text(cell) for cell in header], known)
         body = [row for row in sheet.rows() if row[0] > header_line]

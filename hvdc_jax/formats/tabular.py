@@ -116,8 +116,8 @@ def _parse_quickly(path: Path, layout: Layout) -> np.ndarray | dict[int, np.ndar
         if len(kinds) > len(layout.names) or any(kinds[k] not in "iufb" for k in layout.numeric):
             return None
         if len(layout.filled) == len(layout.names):
-            found = frame.to_numpy(np.float64).T
-            found.flags.writeable = True  # pandas guards the frame's memory, and the frame ends here.
+            found = whole = np.asarray(frame.to_numpy(np.float64)).T
+            whole.flags.writeable = True  # pandas guards the frame's memory, and the frame ends here.
         else:
             found = {k: frame[k].to_numpy() for k in [*layout.numeric, layout.clock] if k is not None}
         first = np.array([numerals.parse(first_cells[k], mark) for k in layout.numeric], float)
