@@ -13,6 +13,7 @@ from hvdc_jax.training.preprocessing import Preprocessing
 from hvdc_jax.training.task import Variables
 
 _SPANS = 50
+_PIECES = 4
 
 
 def attribution(model: Model, signals: np.ndarray, target: int) -> np.ndarray:
@@ -25,10 +26,27 @@ def attribution(model: Model, signals: np.ndarray, target: int) -> np.ndarray:
 
     preprocessing = model.method.preprocessing
     slope = np.asarray(_slope(model.network, preprocessing, model.window, model.variables, signals, target), float)
-    envelope = model.require_calibrated()
-    usual = envelope.centre if envelope.template is None else envelope.template
+    usual = _usual(model, signals, target)
     size = np.abs(ndimage.gaussian_filter1d(slope * (signals - usual), len(signals) / _SPANS, axis=0))
     return size / (size.sum() or 1)
+
+
+def _usual(model: Model, signals: np.ndarray, target: int) -> np.ndarray:
+    """What to compare a record with: for a fault, a healthy record brought into step with it piece by piece."""
+    from scipy import signal
+
+    envelope = model.require_calibrated()
+    if envelope.healthy is None or model.classes[target] == model.healthy or len(signals) < _PIECES:
+        return envelope.centre if envelope.template is None else envelope.template
+    if envelope.template is not None:
+        return envelope.healthy
+    weights = 1 / (envelope.healthy.var(axis=0, dtype=float) + envelope.floor**2)
+    pieces = []
+    for piece in np.array_split(signals.astype(float), _PIECES):
+        wave = (piece - piece.mean(axis=0)) * weights
+        start = signal.oaconvolve(envelope.healthy, wave[::-1], mode="valid", axes=0).sum(axis=1).argmax()
+        pieces.append(envelope.healthy[start : start + len(piece)])
+    return np.concatenate(pieces)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))

@@ -54,7 +54,7 @@ def train(
     return dataclasses.replace(
         model,
         calibration=calibrate(held_out, data.targets[np.concatenate([fold.test for fold in folds])]),
-        envelope=Envelope.fit(data.signals, chosen.aligned),
+        envelope=Envelope.fit(data, chosen.aligned),
     )
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.errors import listed
 
 
@@ -53,6 +54,7 @@ class Envelope:
         seen: [reference, trait, channel] values in training.
         tolerance: [trait, channel] how far a value may lie from the nearest in `seen`.
         template: [time, channel] mean record, for methods that need aligned records.
+        healthy: [time, channel] one healthy record, which explanations compare with.
     """
 
     floor: np.ndarray
@@ -61,16 +63,19 @@ class Envelope:
     seen: np.ndarray
     tolerance: np.ndarray
     template: np.ndarray | None = None
+    healthy: np.ndarray | None = None
 
     @classmethod
-    def fit(cls, signals: np.ndarray, aligned: bool) -> "Envelope":
-        """Measures [record, time, channel] training signals."""
+    def fit(cls, data: Dataset, aligned: bool) -> "Envelope":
+        """Measures the training records."""
+        signals = data.signals
+        healthy = None if data.healthy is None else signals[data.labels.tolist().index(data.healthy)].copy()
         centre = signals.mean(axis=(0, 1), dtype=np.float64)
         levels = np.array([_rms(record.astype(np.float64)) for record in signals])
         quietest = np.where(levels > 0, levels, np.inf).min(axis=0)
         floor = np.where(np.isfinite(quietest), quietest / 100, 1e-12)
         template = signals.mean(axis=0, dtype=np.float64).astype(np.float32) if aligned else None
-        draft = cls(floor, centre, _relation(signals, centre), np.empty(0), np.empty(0), template)
+        draft = cls(floor, centre, _relation(signals, centre), np.empty(0), np.empty(0), template, healthy)
         seen = np.sort([draft.traits(record) for record in signals], axis=0)
         least = _LEAST_TOLERANCE[: seen.shape[1], None]
         # A new record may stray as far as the loneliest training record does, and more where values scatter.
@@ -95,7 +100,7 @@ class Envelope:
             np.log(level),
             x.mean(axis=0) / level,
             np.ptp(x, axis=0) <= 1e-7 * level,
-            np.log(_rms(np.diff(x, axis=0, prepend=x[:1])) / level + 0.1),
+            np.log(_rms(np.diff(x, axis=0, prepend=x[:1])) / level + 0.04),
             -np.log(quietest / level + 0.01),
             np.log(_rms((x - self.centre) @ self.relation) / level + 0.05),
         ]

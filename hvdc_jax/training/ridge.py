@@ -11,6 +11,7 @@ from hvdc_jax.training.algebra import eigh, exact_product
 from hvdc_jax.training.task import Fit, Task
 
 _INIT_EXAMPLES = 64
+_NOISE_PROBES = 16
 _LARGEST_GRAM = 2500
 
 
@@ -20,10 +21,12 @@ class Ridge:
 
     Attributes:
         balanced: Whether each class weighs the same, whatever its size.
+        noise: Features are played down if white noise of this share of a channel's AC part changes them.
         penalties: The candidates, relative to the features' mean variance.
     """
 
     balanced: bool = True
+    noise: float = 0.04
     penalties: tuple[float, ...] = (1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 
     def __post_init__(self) -> None:
@@ -32,7 +35,7 @@ class Ridge:
 
 def fit(task: Task, key: jax.Array) -> Fit:
     """Draws the kernels and levels, standardises the features, and solves for the last layer."""
-    init_key, sample_key = jax.random.split(key)
+    init_key, sample_key, noise_key = jax.random.split(key, 3)
     sample = jax.random.randint(sample_key, (_INIT_EXAMPLES,), 0, task.examples.size)
     variables = task.network.init(init_key, task.inputs(sample))
     count = task.examples.size
@@ -42,15 +45,22 @@ def fit(task: Task, key: jax.Array) -> Fit:
     width = available if capacity <= _LARGEST_GRAM else min(available, _LARGEST_GRAM)
     used = np.linspace(0, available, width, endpoint=False).astype(int)
 
-    def describe(index: jax.Array, rows: jax.Array) -> jax.Array:
-        features = jnp.asarray(task.network.apply(variables, task.inputs(index[None]), features_only=True))
-        return rows.at[index].set(features[0, used])
+    def describe(inputs: jax.Array) -> jax.Array:
+        return jnp.asarray(task.network.apply(variables, inputs, features_only=True))[:, used]
 
-    features = jax.lax.fori_loop(0, count, describe, jnp.zeros((capacity, width)))
+    features = jax.lax.fori_loop(
+        0, count, lambda k, rows: rows.at[k].set(describe(task.inputs(k[None]))[0]), jnp.zeros((capacity, width))
+    )
+    # Standardising alone would magnify features that measure nothing but the noise floor, and a noisier
+    # recorder would then swamp the rest. So what noise does to a feature counts towards its spread.
+    probes = sample[:_NOISE_PROBES]
+    raw = task.raw(probes)
+    noise = task.settings.noise * raw.std(axis=1, keepdims=True) * jax.random.normal(noise_key, raw.shape)
+    fragility = jnp.mean((describe(task.examples.scaling(raw + noise)) - features[probes]) ** 2, axis=0)
     weights = task.weights(task.settings.balanced)
     centre = exact_product(weights, features)
     deviation = jnp.sqrt(exact_product(weights, (features - centre) ** 2))
-    gain = jnp.where(deviation > 1e-4, 1 / (deviation * width**0.5), 0.0)
+    gain = jnp.where(deviation > 1e-4, jax.lax.rsqrt((deviation**2 + fragility) * width), 0.0)
     wanted = jax.nn.one_hot(task.labels(slice(None)), task.network.classes)
     bias = exact_product(weights, wanted)
     root = jnp.sqrt(weights * count)[:, None]

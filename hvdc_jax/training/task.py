@@ -34,10 +34,13 @@ class Task:
     examples: Examples
     prepared: Any
 
+    def raw(self, which: jax.Array | slice) -> jax.Array:
+        """Examples before scaling: [example, time, channel]."""
+        return cut(self.signals, self.examples.rows[which], self.examples.starts[which], self.length)
+
     def inputs(self, which: jax.Array | slice) -> jax.Array:
-        """Scaled examples: [example, time, channel]."""
-        examples = self.examples
-        return examples.scaling(cut(self.signals, examples.rows[which], examples.starts[which], self.length))
+        """Scaled examples."""
+        return self.examples.scaling(self.raw(which))
 
     def labels(self, which: jax.Array | slice) -> jax.Array:
         """The class indices of examples."""

@@ -181,3 +181,26 @@ def test_scikit_learn_can_score_and_search_any_method():
     grid = {"settings__learning_rate": [1e-9, 0.01]}
     search = GridSearchCV(hj.Classifier("cnn", calibrate=False), grid, cv=2).fit(data.signals, data.labels)
     assert search.best_params_ == {"settings__learning_rate": 0.01} and search.best_score_ == 1
+
+
+@pytest.mark.parametrize("noise", [0.005, 0.02, 0.1])
+def test_a_noisier_recorder_gets_the_right_label_or_unknown(noise):
+    """In training the noise floor happens to differ by class, which a model must not lean on."""
+    rng, time = np.random.default_rng(0), np.arange(400)[:, None] / 10_000
+
+    def records(levels):
+        waves = np.sin(2 * np.pi * 50 * time + rng.uniform(0, 6, (20, 1, 1)))
+        waves[1::2] = waves[1::2].clip(-0.7, 1)
+        return hj.Dataset.from_arrays(waves + rng.normal(0, levels, waves.shape), ["normal", "clipped"] * 10, 10_000)
+
+    model = hj.train(records(np.resize([0.001, 0.0015], (20, 1, 1))), settings=SMALL, progress=False)
+    new = records(noise)
+    labels = [model.diagnose(recording(new, row)).label for row in range(20)]
+    assert labels == (["unknown"] * 20 if noise > 0.05 else new.labels.tolist())
+
+
+def test_thousands_of_records_train_on_a_share_of_the_features(monkeypatch):
+    monkeypatch.setattr("hvdc_jax.training.ridge._LARGEST_GRAM", 20)
+    model = hj.train(TRAIN, settings={"kernels": 24, "dilations": 3}, progress=False)
+    assert np.count_nonzero(model.variables["constants"]["gain"]) <= 20
+    assert hj.evaluate(model, NEW)["accuracy"] > 0.9
