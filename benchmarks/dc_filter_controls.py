@@ -53,6 +53,19 @@ def on_window_means(name: str, model: Any, data: hj.Dataset, repeats: int) -> No
     show(name, [one["accuracy"] for one in scores], [one["f1"] for one in scores])
 
 
+def simple_models(data: hj.Dataset, repeats: int) -> None:
+    logarithm = FunctionTransformer(lambda means: np.log(means + 1e-4))
+    regression = LogisticRegression(C=1e4, max_iter=1000)
+    simple = {
+        "Extra trees on window means": ExtraTreesClassifier(200, n_jobs=-1, random_state=0),
+        "Logistic regression on window means": make_pipeline(StandardScaler(), regression),
+        "Logistic regression on their logarithms": make_pipeline(logarithm, StandardScaler(), regression),
+        "Linear discriminant on their logarithms": make_pipeline(logarithm, LinearDiscriminantAnalysis()),
+    }
+    for name, model in simple.items():
+        on_window_means(name, model, data, repeats)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--repeats", type=int, default=20)
@@ -70,16 +83,7 @@ def main() -> None:
             records(), "drncnn", PROPORTION, repeats, settings={"all": paper | changes}, progress=False
         ).table
         show(name, table["accuracy"], table["f1"])
-    logarithm = FunctionTransformer(lambda means: np.log(means + 1e-4))
-    regression = LogisticRegression(C=1e4, solver="newton-cholesky", max_iter=50)
-    simple = {
-        "Extra trees on window means": ExtraTreesClassifier(200, n_jobs=-1, random_state=0),
-        "Logistic regression on window means": make_pipeline(StandardScaler(), regression),
-        "Logistic regression on their logarithms": make_pipeline(logarithm, StandardScaler(), regression),
-        "Linear discriminant on their logarithms": make_pipeline(logarithm, LinearDiscriminantAnalysis()),
-    }
-    for name, model in simple.items():
-        on_window_means(name, model, data, repeats)
+    simple_models(data, repeats)
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ class Ridge:
     """
 
     balanced: bool = True
-    noise: float = 0.04
+    noise: float = 0.01
     penalties: tuple[float, ...] = (1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 
     def __post_init__(self) -> None:
