@@ -60,7 +60,9 @@ def simple_models(data: hj.Dataset, repeats: int) -> None:
         "Extra trees on window means": ExtraTreesClassifier(200, n_jobs=-1, random_state=0),
         "Logistic regression on window means": make_pipeline(StandardScaler(), regression),
         "Logistic regression on their logarithms": make_pipeline(logarithm, StandardScaler(), regression),
-        "Linear discriminant on their logarithms": make_pipeline(logarithm, LinearDiscriminantAnalysis()),
+        "Linear discriminant on their logarithms": make_pipeline(
+            logarithm, LinearDiscriminantAnalysis(solver="lsqr", shrinkage=1e-7)
+        ),
     }
     for name, model in simple.items():
         on_window_means(name, model, data, repeats)

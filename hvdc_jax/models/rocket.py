@@ -22,7 +22,9 @@ class Rocket(nn.Module):
     """Features of each kernel's output: its share of time above three levels, its RMS, range and crest factor.
 
     `init` draws the levels from its inputs. Those, the kernels and the scaling of the features are in the
-    collection "constants"; only the last layer has parameters.
+    collection "constants"; only the last layer has parameters. Given a [channel, channel] `mixing`, `init`
+    lets half of the kernels see the channels through it. Whitened channels show small differences between
+    alike ones, which are the fault in some data and a nuisance in others.
 
     Attributes:
         dilations: How many, evenly spread in logarithm from 1 to nine tenths of the record.
@@ -36,10 +38,14 @@ class Rocket(nn.Module):
     positions: int = 512
 
     @nn.compact
-    def __call__(self, x: jax.Array, train: bool = False, features_only: bool = False) -> jax.Array:
+    def __call__(
+        self, x: jax.Array, train: bool = False, features_only: bool = False, mixing: jax.Array | None = None
+    ) -> jax.Array:
         taps = jnp.asarray(_tap_indices(x.shape[1], self.dilations, self.positions))
         shape = (self.dilations, _TAPS, x.shape[2], self.kernels)
-        kernels = self.variable("constants", "kernels", lambda: _draw_kernels(self.make_rng("params"), shape)).value
+        kernels = self.variable(
+            "constants", "kernels", lambda: _draw_kernels(self.make_rng("params"), shape, mixing)
+        ).value
         thresholds = self.variable(
             "constants", "thresholds", lambda: _draw_levels(self.make_rng("params"), x, taps, kernels)
         ).value
@@ -67,7 +73,7 @@ def _tap_indices(length: int, dilations: int, positions: int) -> np.ndarray:
     return starts.astype(np.int32)[:, :, None] + offsets[:, None]
 
 
-def _draw_kernels(key: jax.Array, shape: tuple[int, int, int, int]) -> jax.Array:
+def _draw_kernels(key: jax.Array, shape: tuple[int, int, int, int], mixing: jax.Array | None) -> jax.Array:
     """[dilation, tap, channel, kernel]. Half give all their channels one shape; three quarters block DC."""
     dilations, _, channels, kernels = shape
     keys = jax.random.split(key, 4)
@@ -78,7 +84,8 @@ def _draw_kernels(key: jax.Array, shape: tuple[int, int, int, int]) -> jax.Array
     weights -= weights.mean(axis=1, keepdims=True) * (index % 8 >= 2)
     mixed = (min(channels, _MOST_MIXED) + 1) ** jax.random.uniform(keys[2], (dilations, 1, 1, kernels))
     ranks = jax.random.uniform(keys[3], mix.shape).argsort(axis=2)
-    return weights * (ranks < jnp.floor(mixed))
+    weights *= ranks < jnp.floor(mixed)
+    return weights if mixing is None else jnp.where(index < kernels // 2, weights, mixing @ weights)
 
 
 def _draw_levels(key: jax.Array, x: jax.Array, taps: jax.Array, kernels: jax.Array) -> dict[str, jax.Array]:

@@ -18,3 +18,9 @@ def eigh(matrix: jax.Array) -> tuple[jax.Array, jax.Array]:
     """
     values, vectors = jnp.linalg.eigh(matrix)
     return values, vectors
+
+
+def whitener(covariance: jax.Array, noise: float) -> jax.Array:
+    """The symmetric matrix that decorrelates channels. Directions with a variance under `noise` stay small."""
+    variances, axes = eigh(covariance)
+    return exact_product(axes / jnp.sqrt(jnp.maximum(variances, 0) + noise), axes.T)

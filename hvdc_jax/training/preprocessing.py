@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from hvdc_jax.errors import require, unknown_name
-from hvdc_jax.training.algebra import eigh, exact_product
+from hvdc_jax.training.algebra import exact_product, whitener
 
 SCALINGS = ("standard", "raw", "centre", "channel_range", "sample_range")
 
@@ -133,8 +133,7 @@ def fit(settings: Preprocessing, key: jax.Array, signals: jax.Array, rows: jax.A
     scaling = Scaling(offset, gain * keep, knee)
     if settings.whitening:
         scaled = _Statistics.of(lambda index: scaling(raw.example(index)), count)
-        variances, axes = eigh(scaled.moments(pairs=True) * scaled.span * scaled.span[:, None])
-        mixing = exact_product(axes / jnp.sqrt(jnp.maximum(variances, 0) + settings.whitening), axes.T)
+        mixing = whitener(scaled.moments(pairs=True) * scaled.span * scaled.span[:, None], settings.whitening)
         scaling = Scaling(offset + scaled.mean.mean(0) * _reciprocal(scaling.gain), scaling.gain, knee, mixing)
     return Examples(rows, starts, count, scaling)
 

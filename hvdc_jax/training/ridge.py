@@ -7,11 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from hvdc_jax.errors import require
-from hvdc_jax.training.algebra import eigh, exact_product
+from hvdc_jax.training.algebra import eigh, exact_product, whitener
 from hvdc_jax.training.task import Fit, Task
 
-_INIT_EXAMPLES = 64
+_INIT_EXAMPLES = 128
 _NOISE_PROBES = 16
+_WHITENING = 0.03
 _LARGEST_GRAM = 2500
 
 
@@ -37,7 +38,10 @@ def fit(task: Task, key: jax.Array) -> Fit:
     """Draws the kernels and levels, standardises the features, and solves for the last layer."""
     init_key, sample_key, noise_key = jax.random.split(key, 3)
     sample = jax.random.randint(sample_key, (_INIT_EXAMPLES,), 0, task.examples.size)
-    variables = task.network.init(init_key, task.inputs(sample))
+    shown = task.inputs(sample)
+    centred = (shown - shown.mean(axis=(0, 1))).reshape(-1, shown.shape[2])
+    mixing = whitener(exact_product(centred.T, centred) / len(centred), _WHITENING)
+    variables = task.network.init(init_key, shown, mixing=mixing)
     count = task.examples.size
 
     # Past a few thousand examples, a share of the features does as well, and keeps the cost linear.

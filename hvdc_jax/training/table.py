@@ -40,7 +40,7 @@ ABLATIONS = {
     for letters in map("".join, itertools.combinations(SWITCHES, count))
 }
 _ROWS = (
-    Method("rocket", Rocket(), ridge.Ridge(), Preprocessing("standard", knee=0.02, whitening=0.03), ridge.fit),
+    Method("rocket", Rocket(), ridge.Ridge(), Preprocessing("standard", knee=0.02), ridge.fit),
     Method(
         "softmax",
         Softmax(),
