@@ -71,10 +71,11 @@ def benchmark(name: str, data: hj.Dataset, config: Any, repeats: int) -> None:
     started = time.perf_counter()
     results = hj.sweep(data, name, config.test_proportions, repeats, settings=config.settings.to_dict(), progress=False)
     ours, table = time.perf_counter() - started, results.table
-    print(f"{name}: {len(table)} fits in {ours:.1f} s", flush=True)
+    print(f"{name}: {len(table)} fits in {ours:.1f} s, {table['epochs'].mean():.0f} epochs on average", flush=True)
 
     settings = results.config["settings"][name]
     sampled = [share for share in SAMPLED_PROPORTIONS if share in config.test_proportions]
+    sampled = [0.5] if name == "ae_dnn" else sampled  # One of the peer's fits takes minutes.
     by_repeat = list(zip(*(repeated_splits(data, share, usable_cores(), 0) for share in sampled), strict=True))
     peers = (
         {"scikit-learn": logistic_regression}
