@@ -7,16 +7,14 @@ Cropped_Signals_SF.zip of https://github.com/ibarram/ITSC.
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 import hvdc_jax as hj
-from hvdc_jax.data.splits import repeated_splits
+from hvdc_jax.data.splits import folds
 from hvdc_jax.diagnosis.calibration import calibration_error
-
-BROKEN_OF_EACH_KIND = 100
 
 
 def broken(record: np.ndarray, sensors: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray]]:
@@ -38,22 +36,34 @@ def verdict_on(model: hj.Model, values: np.ndarray) -> hj.Verdict:
     return model.diagnose(hj.Recording(time, values, model.channels, model.units))
 
 
-def trust(name: str, model: hj.Model, held_out: hj.Dataset) -> None:
-    verdicts = [verdict_on(model, record) for record in held_out.signals]
-    right = np.array([verdict.label == label for verdict, label in zip(verdicts, held_out.labels, strict=True)])
+def trust(name: str, trials: Iterable[tuple[hj.Model, hj.Dataset]]) -> None:
+    """Pools the verdicts of each model on its held-out records, and on broken copies of a seventh of them."""
+    rng, verdicts, labels, caught = np.random.default_rng(0), [], [], {}
+    for model, held_out in trials:
+        verdicts += [verdict_on(model, record) for record in held_out.signals]
+        labels += held_out.labels.tolist()
+        sensors = np.array([not channel.startswith("SER") for channel in model.channels])
+        for row in rng.choice(len(held_out), len(held_out) // 7):
+            for kind, values in broken(held_out.signals[row], sensors, rng):
+                caught.setdefault(kind, []).append(not verdict_on(model, values).known)
+    right = np.array([verdict.label == label for verdict, label in zip(verdicts, labels, strict=True)])
     error = calibration_error(np.array([verdict.confidence for verdict in verdicts]), right)
     unknown = np.mean([not verdict.known for verdict in verdicts])
-    print(
-        f"{name}: {len(right)} records, accuracy {right.mean():.4f},"
-        f" calibration error {error:.4f}, unknown {unknown:.2%}"
-    )
-    rng, caught = np.random.default_rng(0), {}
-    sensors = np.array([not channel.startswith("SER") for channel in model.channels])
-    for row in rng.choice(len(held_out), BROKEN_OF_EACH_KIND):
-        for kind, values in broken(held_out.signals[row], sensors, rng):
-            caught.setdefault(kind, []).append(not verdict_on(model, values).known)
+    print(f"{name}: {len(right)} records, accuracy {right.mean():.4f}")
+    print(f"  calibration error {error:.4f}, unknown {unknown:.2%}")
     shares = ", ".join(f"{kind} {np.mean(flags):.0%}" for kind, flags in caught.items())
     print(f"  broken and unknown: {np.mean(list(caught.values())):.1%} ({shares})", flush=True)
+
+
+def dc_filter() -> None:
+    """Another seed of this plant differs in sensor errors only, so five folds hold out whole records."""
+    data = hj.simulate("dc_filter_paper")
+    for method, settings in {"rocket": {}, "drncnn": {"decimation": 20}}.items():
+        trials = (
+            (hj.train(data.select(train), method, settings=settings, progress=False), data.select(test))
+            for train, test in folds(data, 5, seed=0)
+        )
+        trust(f"DC filter, {method}", trials)
 
 
 def motor(folder: str, method: str, seeds: int) -> None:
@@ -80,14 +90,10 @@ def main() -> None:
         motor(arguments.motor, "rocket", seeds=5)
         motor(arguments.motor, "drncnn", seeds=1)
     mmc, new = hj.simulate("mmc_paper"), hj.simulate("mmc_paper", seed=2)
-    trust("MMC, default", hj.train(mmc, progress=False), new)
-    trust("MMC, default, 10 records a class", hj.train(mmc.select(np.arange(70)), progress=False), new)
-    trust("MMC, cnn", hj.train(mmc, "cnn", progress=False), new)
-    # Another seed of this plant differs in sensor errors only, so whole records are held out.
-    data = hj.simulate("dc_filter_paper")
-    train, test = map(data.select, repeated_splits(data, 0.2, 1, seed=0)[0])
-    trust("DC filter, default", hj.train(train, progress=False), test)
-    trust("DC filter, drncnn", hj.train(train, "drncnn", settings={"decimation": 20}, progress=False), test)
+    trust("MMC, rocket", [(hj.train(mmc, progress=False), new)])
+    trust("MMC, rocket, 10 records a class", [(hj.train(mmc.select(np.arange(70)), progress=False), new)])
+    trust("MMC, cnn", [(hj.train(mmc, "cnn", progress=False), new)])
+    dc_filter()
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import argparse
 import functools
 import multiprocessing
 import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
@@ -54,7 +55,8 @@ def timed_peer(peer: Callable[..., np.ndarray], settings: dict[str, Any], fits: 
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
     with threadpoolctl.threadpool_limits(threads):
-        peer(settings | {"epochs": 1, "pretrain_epochs": 1}, fits[0])
+        with warnings.catch_warnings(action="ignore"):  # One epoch does not converge.
+            peer(settings | {"epochs": 1, "pretrain_epochs": 1}, fits[0])
         started = time.perf_counter()
         return [peer(settings, fit) for fit in fits], time.perf_counter() - started
 

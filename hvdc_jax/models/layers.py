@@ -1,5 +1,7 @@
 """Layers that several models share. Activations are [batch, time, channel]."""
 
+import functools
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -23,14 +25,31 @@ def convolve(
     x = jax.lax.pad(x, 0.0, [(0, 0, 0), (padding[0], blocks * stride - length - padding[0], 0), (0, 0, 0)])
     x = x.reshape(batch, blocks, stride * channels)
     kernel = jnp.pad(kernel, [(0, taps * stride - size), (0, 0), (0, 0)]).reshape(taps, -1, filters)
-    spans = [slice(tap * dilation, tap * dilation + outputs) for tap in range(taps)]
     # Shift whichever side of the product is narrower.
     if filters < stride * channels:
         products = x.reshape(batch * blocks, -1) @ jnp.concatenate(list(kernel), axis=1)
-        products = products.reshape(batch, blocks, taps, filters)
-        return sum((products[:, span, tap] for tap, span in enumerate(spans)), jnp.zeros(()))
-    patches = jnp.concatenate([x[:, span] for span in spans], axis=-1).reshape(batch * outputs, -1)
-    return (patches @ kernel.reshape(-1, filters)).reshape(batch, outputs, filters)
+        return _add_shifted(products.reshape(batch, blocks, taps * filters), taps, dilation)
+    patches = jnp.concatenate([x[:, tap * dilation : tap * dilation + outputs] for tap in range(taps)], axis=-1)
+    return (patches.reshape(batch * outputs, -1) @ kernel.reshape(-1, filters)).reshape(batch, outputs, filters)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(1, 2))
+def _add_shifted(products: jax.Array, taps: int, dilation: int) -> jax.Array:
+    """Adds the taps of [batch, time, tap x filter] products, each from its own later time."""
+    outputs = products.shape[1] - (taps - 1) * dilation
+    by_tap = products.reshape(*products.shape[:2], taps, -1)
+    return functools.reduce(jnp.add, (by_tap[:, tap * dilation : tap * dilation + outputs, tap] for tap in range(taps)))
+
+
+def _spread_back(taps: int, dilation: int, _: None, slope: jax.Array) -> tuple[jax.Array]:
+    """Pads once and copies. Autodiff would pad for each tap and add, with a bounds check per element."""
+    reach = (taps - 1) * dilation
+    padded = jax.lax.optimization_barrier(jnp.pad(slope, [(0, 0), (reach, reach), (0, 0)]))
+    starts = [reach - tap * dilation for tap in range(taps)]
+    return (jnp.concatenate([padded[:, start : start + slope.shape[1] + reach] for start in starts], axis=-1),)
+
+
+_add_shifted.defvjp(lambda *arguments: (_add_shifted(*arguments), None), _spread_back)
 
 
 def average_pool(x: jax.Array, size: int, padding: int = 0) -> jax.Array:
@@ -39,6 +58,9 @@ def average_pool(x: jax.Array, size: int, padding: int = 0) -> jax.Array:
     size = min(size, length + 2 * padding)
     outputs = (length + 2 * padding) // size
     x = jax.lax.pad(x, 0.0, [(0, 0, 0), (padding, outputs * size - length - padding, 0), (0, 0, 0)])
+    if channels < 8:  # Too few for a CPU's vector units, which a product fills.
+        means = x.reshape(-1, size * channels) @ jnp.tile(jnp.eye(channels) / size, (size, 1))
+        return means.reshape(batch, outputs, channels)
     return x.reshape(batch, outputs, size, channels).mean(axis=2)
 
 
