@@ -11,6 +11,7 @@ from hvdc_jax.errors import require, unknown_name
 from hvdc_jax.training.task import Fit, Task, Variables, cross_entropy
 
 _OPTIMIZERS = ("adam", "sgd")
+_SETTLED_STEPS = 300
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,6 +84,13 @@ def fit(task: Task, key: jax.Array) -> Fit:
 
     start = (params, state, optimizer.init(params))
     (params, state, _), losses = jax.lax.scan(epoch, start, jnp.arange(settings.epochs))
+    if state and settings.epochs * capacity < _SETTLED_STEPS * settings.batch_size:
+        # So few steps leave batch statistics part way from their start, and behind the weights.
+        def settle(number: jax.Array, state: Variables) -> Variables:
+            key = jax.random.fold_in(order_key, settings.epochs + number)
+            return loss(params, state, jax.random.randint(key, (settings.batch_size,), 0, count), key)[1]
+
+        state = jax.lax.fori_loop(0, _SETTLED_STEPS // 3, settle, state)
     return Fit({"params": params, **state}, losses)
 
 

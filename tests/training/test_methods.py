@@ -134,3 +134,11 @@ def test_a_constant_channel_gives_no_nan():
         fits = outcomes(small(name), dataclasses.replace(DATA, signals=signals))
         assert fits[0].kept_channels.tolist() == [True, True, False]
         assert accuracy(fits, DATA.targets) > 0.9
+
+
+def test_batch_statistics_are_right_after_very_few_steps():
+    targets = np.arange(6) % 2
+    signals = np.random.default_rng(0).normal(0, 0.1, (6, 3, 1)) + targets[:, None, None]
+    data = hj.Dataset.from_arrays(signals, targets, 10)
+    (fit,) = outcomes(table.resolve("drncnn"), data, jobs=[Job(np.arange(6), np.random.SeedSequence(0))])
+    np.testing.assert_allclose(np.exp(record_scores(fit.scores))[np.arange(6), targets], 1, atol=0.05)
