@@ -75,7 +75,7 @@ class Trainer:
             return
         method, (records, samples, _) = self.method, self._signals.shape
         classes, copies = len(self.data.classes), method.preprocessing.copies(samples)
-        mesh = Mesh(np.array(jax.devices()), ("repeat",))
+        mesh = _mesh()
         size = self._chunk_size(len(jobs), most_rows * copies, mesh.size)
         signals, targets = self._placed
         for first in range(0, len(jobs), size):
@@ -101,7 +101,7 @@ class Trainer:
 
     @functools.cached_property
     def _placed(self) -> tuple[jax.Array, jax.Array]:
-        everywhere = NamedSharding(Mesh(np.array(jax.devices()), ("repeat",)), PartitionSpec())
+        everywhere = NamedSharding(_mesh(), PartitionSpec())
         return jax.device_put((self._signals, self.data.targets), everywhere)
 
     @functools.cached_property
@@ -135,11 +135,15 @@ class Trainer:
     @functools.cached_property
     def _sizes(self) -> tuple[int, int]:
         """The values in one example, and in the network."""
-        _, samples, channels = self._signals.shape
+        _, samples, channels = self.method.preprocessing.decimate(self.data.signals[:1]).shape
         example = jax.ShapeDtypeStruct((1, self.method.preprocessing.length(samples), channels), jnp.float32)
         network = self.method.network(len(self.data.classes))
         variables = jax.eval_shape(lambda x: network.init(jax.random.key(0), x, train=False), example)
         return example.size, optax.tree.size(jax.tree.map(lambda leaf: np.broadcast_to(0, leaf.shape), variables))
+
+
+def _mesh() -> Mesh:
+    return Mesh(np.array(jax.devices()), ("repeat",))
 
 
 @functools.lru_cache(maxsize=64)

@@ -44,7 +44,7 @@ def fit(task: Task, key: jax.Array) -> Fit:
     variables = task.network.init(init_key, shown, mixing=mixing)
     count = task.examples.size
 
-    # Past a few thousand examples, a share of the features does as well, and keeps the cost linear.
+    # Past a few thousand examples, only a share of the features is used, which keeps the cost linear.
     capacity, available = len(task.examples.rows), variables["constants"]["centre"].size
     width = available if capacity <= _LARGEST_GRAM else min(available, _LARGEST_GRAM)
     used = np.linspace(0, available, width, endpoint=False).astype(int)

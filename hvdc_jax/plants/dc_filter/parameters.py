@@ -2,37 +2,9 @@
 
 import dataclasses
 import math
-import numbers
-import typing
-from collections.abc import Collection
-from typing import Any
 
 from hvdc_jax.errors import require
-
-
-def check_fields(settings: Any, may_be_zero: Collection[str] = ()) -> None:
-    """Requires each field of a dataclass to have its declared type, and each number to be positive."""
-    for field in dataclasses.fields(settings):
-        name, value = f"{type(settings).__name__}.{field.name}", getattr(settings, field.name)
-        kind: Any = field.type
-        items = [value]
-        if typing.get_origin(kind) is tuple:
-            require(isinstance(value, tuple | list), f"{name} must be a tuple, not {value!r}.")
-            kind, items = typing.get_args(kind)[0], value
-        for item in items:
-            if kind in (int, float):
-                _check_number(name, item, whole=kind is int, may_be_zero=field.name in may_be_zero)
-            else:
-                require(isinstance(item, kind), f"{name} takes a {kind.__name__}, not {item!r}.")
-
-
-def _check_number(name: str, value: Any, whole: bool, may_be_zero: bool) -> None:
-    is_number = isinstance(value, numbers.Integral if whole else numbers.Real) and not isinstance(value, bool)
-    require(
-        is_number and 0 <= value < math.inf and (may_be_zero or value > 0),
-        f"{name} takes a {'whole ' if whole else ''}number"
-        f" {'of 0 or more' if may_be_zero else 'above 0'}, not {value!r}.",
-    )
+from hvdc_jax.plants.fields import check_fields
 
 
 @dataclasses.dataclass(frozen=True)

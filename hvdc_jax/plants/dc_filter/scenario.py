@@ -9,9 +9,10 @@ from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.errors import require, unknown_name
 from hvdc_jax.plants.dc_filter.faults import FAULT_POINTS
 from hvdc_jax.plants.dc_filter.measurement import UNITS
-from hvdc_jax.plants.dc_filter.parameters import Plant, Protection, Sensors, check_fields
+from hvdc_jax.plants.dc_filter.parameters import Plant, Protection, Sensors
 from hvdc_jax.plants.dc_filter.recorder import Recorder, record_all
 from hvdc_jax.plants.dc_filter.transient import Case, OperatingState, build_case
+from hvdc_jax.plants.fields import check_fields
 
 _TENTHS = tuple(tenth / 10 for tenth in range(1, 11))
 

@@ -2,11 +2,9 @@
 
 import dataclasses
 import math
-import numbers
-from collections.abc import Collection
-from typing import Any
 
 from hvdc_jax.errors import require
+from hvdc_jax.plants.fields import check_fields
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,26 +57,6 @@ class Control:
 
     def __post_init__(self) -> None:
         check_fields(self, may_be_zero=("circulating_bandwidth", "dc_damping_resistance"))
-
-
-def check_fields(settings: Any, may_be_zero: Collection[str] = (), signed: Collection[str] = ()) -> None:
-    """Requires each field to have its declared type, and numbers to be finite and, by default, positive."""
-    for field in dataclasses.fields(settings):
-        name, value = field.name, getattr(settings, field.name)
-        if field.type not in (int, float):
-            kind: Any = field.type
-            require(isinstance(value, kind), f"{name} must be a {kind.__name__}, not {value!r}.")
-            continue
-        whole = field.type is int
-        is_number = isinstance(value, numbers.Integral if whole else numbers.Real)
-        require(
-            is_number and not isinstance(value, bool) and math.isfinite(value),
-            f"{name} must be a {'whole' if whole else 'finite'} number, not {value!r}.",
-        )
-        if name in may_be_zero:
-            require(value >= 0, f"{name} must be zero or more, not {value!r}.")
-        elif name not in signed:
-            require(value > 0, f"{name} must be more than zero, not {value!r}.")
 
 
 def whole_ratio(span_name: str, span: float, unit_name: str, unit: float) -> int:

@@ -11,12 +11,13 @@ import pandas as pd
 
 from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.errors import listed, require, unknown_name
+from hvdc_jax.plants.fields import check_fields
 from hvdc_jax.plants.mmc.batches import in_batches
 from hvdc_jax.plants.mmc.circuit import NEVER, CircuitState, Fault, ac_current
 from hvdc_jax.plants.mmc.control import OperatingPoint
 from hvdc_jax.plants.mmc.frames import ARM_AXES, PHASES, SIDES, TERMINALS
 from hvdc_jax.plants.mmc.link import Link, LinkState, run, settle
-from hvdc_jax.plants.mmc.parameters import Circuit, Control, check_fields, whole_ratio
+from hvdc_jax.plants.mmc.parameters import Circuit, Control, whole_ratio
 
 HEALTHY = "normal"
 LABELS = (HEALTHY, "a_lower", "a_upper", "b_lower", "b_upper", "c_lower", "c_upper")

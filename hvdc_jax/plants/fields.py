@@ -1,0 +1,34 @@
+"""The check that every plant's dataclass of values makes on itself."""
+
+import dataclasses
+import math
+import numbers
+import typing
+from collections.abc import Collection
+from typing import Any
+
+from hvdc_jax.errors import require
+
+
+def check_fields(settings: Any, may_be_zero: Collection[str] = (), signed: Collection[str] = ()) -> None:
+    """Requires each field to have its declared type, and numbers to be finite and, by default, positive."""
+    for field in dataclasses.fields(settings):
+        name, value = f"{type(settings).__name__}.{field.name}", getattr(settings, field.name)
+        kind: Any = field.type
+        items = [value]
+        if typing.get_origin(kind) is tuple:
+            require(isinstance(value, tuple | list), f"{name} must be a tuple, not {value!r}.")
+            kind, items = typing.get_args(kind)[0], value
+        for item in items:
+            if kind not in (int, float):
+                require(isinstance(item, kind), f"{name} must be a {kind.__name__}, not {item!r}.")
+                continue
+            is_number = isinstance(item, numbers.Integral if kind is int else numbers.Real)
+            require(
+                is_number and not isinstance(item, bool) and math.isfinite(item),
+                f"{name} must be a {'whole' if kind is int else 'finite'} number, not {item!r}.",
+            )
+            if field.name in may_be_zero:
+                require(item >= 0, f"{name} must be zero or more, not {item!r}.")
+            elif field.name not in signed:
+                require(item > 0, f"{name} must be more than zero, not {item!r}.")
