@@ -14,7 +14,7 @@ from hvdc_jax.plants import scenarios
 from hvdc_jax.settings import like
 from hvdc_jax.training import table
 
-SHIPPED = ("demo", "mmc_paper", "dc_filter_paper", "dc_filter_ablation", "own_data")
+SHIPPED = ("demo", "mmc_paper", "dc_filter_paper", "dc_filter_ablation", "mmc_field", "dc_filter_field", "own_data")
 _OPEN_FIELDS = ("scenario", "settings")
 
 

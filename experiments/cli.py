@@ -59,8 +59,8 @@ class Command:
         """Defines --config, and returns the function that loads it."""
         name = self.text(
             "config",
-            "demo, mmc_paper, dc_filter_paper, dc_filter_ablation, own_data (the default with --data), or the"
-            " path of a config file. --config.FIELD=VALUE overrides a field.",
+            "demo, mmc_paper, dc_filter_paper, dc_filter_ablation, mmc_field, dc_filter_field, own_data (the default"
+            " with --data), or the path of a config file. --config.FIELD=VALUE overrides a field.",
         )
 
         def load() -> "ConfigDict":

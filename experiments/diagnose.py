@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> int:
     model.require_calibrated()
     widths = max(map(len, [*files, "file"])), max(len(str(label)) for label in [*model.classes, "unknown"])
     if not JSON.value:
-        print(_line(widths, "file", "label", "confidence", "decided by (s)", "runners-up, or reason"))
+        print(_line(widths, "file", "label", "confidence", "decided by (s)", "details and runners-up, or reason"))
     failed = False
     for file in files:
         try:
@@ -72,6 +72,12 @@ def _plot_paths(files: list[str], target: Path) -> dict[str, Path]:
 
 def _cells(verdict: "Verdict") -> tuple[str, str, str, str]:
     others = ", ".join(f"{label} {chance:.3f}" for label, chance in verdict.runners_up)
+    if verdict.details:
+        told = (
+            f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}"
+            for name, value in verdict.details.items()
+        )
+        others = f"{', '.join(told)}; {others}"
     confidence = f"{verdict.confidence:.3f}" if verdict.known else "-"
     return (
         str(verdict.label),

@@ -15,6 +15,8 @@ COMMANDS = {
     "train": "train one model for use",
     "evaluate": "score a model, or check a sweep's checkpoints",
     "diagnose": "give a verdict on each recording",
+    "monitor": "follow a stream of samples, and print alarms",
+    "export": "write a model as ONNX, to run without JAX",
 }
 
 

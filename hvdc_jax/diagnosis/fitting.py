@@ -30,7 +30,7 @@ def train(
     sample_rate: float | None = None,
     progress: bool = True,
 ) -> Model:
-    """Trains on every record. Five more fits, on cross-validation folds, calibrate the confidence.
+    """Trains on every record. Up to five more fits, on cross-validation folds, calibrate the confidence.
 
     Args:
         data: The labelled records.
@@ -43,7 +43,7 @@ def train(
     chosen = table.resolve(method or table.DEFAULT, settings)
     if sample_rate is not None:
         data = data.resampled(sample_rate)
-    folds = splits.folds(data, _FOLDS, whole_number("seed", seed, least=0))
+    folds = splits.folds(data, _FOLDS, whole_number("seed", seed, least=0))[: chosen.folds]
     require(
         folds,
         "No record can be held out to calibrate the confidence: a class needs 2 records that are neither"

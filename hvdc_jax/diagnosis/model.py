@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from hvdc_jax.data.dataset import Dataset, Label, as_signals, check_finite
@@ -16,6 +17,7 @@ from hvdc_jax.diagnosis.novelty import Envelope
 from hvdc_jax.errors import InputError, require
 from hvdc_jax.files import PathLike
 from hvdc_jax.training.method import Method, record_scores, window_scores
+from hvdc_jax.training.preprocessing import Scaling
 from hvdc_jax.training.task import Variables
 
 if TYPE_CHECKING:
@@ -59,7 +61,7 @@ class Model:
         """The model that variables trained on `data` make."""
         samples = data.signals.shape[1]
         return cls(
-            method,
+            method.adapted(data),
             variables,
             data.classes,
             data.channels,
@@ -91,6 +93,25 @@ class Model:
         result = probabilities(self._logits(self.method.preprocessing.decimate(records)), temperature)
         require(np.isfinite(result).all(), "The signals are too large for this model. Check their units.")
         return result[0] if lone else result
+
+    def details(self, signals: ArrayLike) -> pd.DataFrame:
+        """A row per record: `label`, `confidence`, and what else the method tells, such as `switch` or `position`."""
+        chances = np.atleast_2d(self.predict_proba(signals))
+        labels = self.classes[chances.argmax(axis=-1)]
+        records = as_signals(np.reshape(signals, (len(labels), -1, len(self.channels))))
+        size = max(_BLOCK_BYTES // 8 // records[0].nbytes, 1)
+        blocks = [self.details_of(records[k : k + size], labels[k : k + size]) for k in range(0, len(labels), size)]
+        table = pd.DataFrame({"label": labels, "confidence": chances.max(axis=-1)})
+        return table.join(pd.concat(map(pd.DataFrame, blocks), ignore_index=True))
+
+    def details_of(self, records: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+        """The method's further answers for records with these labels, as a column by name."""
+        if self.method.details is None:
+            return {}
+        scaling = Scaling(**jax.device_get(self.variables["scaling"]))
+        weights = {name: part for name, part in self._placed.items() if name != "scaling"}
+        inputs = scaling(self.method.preprocessing.decimate(records))
+        return dict(self.method.details(self.network, weights, inputs, labels))
 
     def diagnose(self, recording: "Recording | PathLike", channel_map: "ChannelMapLike" = None) -> "Verdict":
         """The verdict on a recording, or on its file. Channels, units and sample rate are converted."""

@@ -2,9 +2,11 @@
 
 import dataclasses
 import itertools
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from hvdc_jax.data.channel_map import ChannelMapLike
 from hvdc_jax.data.conform import TooSlow, conform
@@ -37,6 +39,7 @@ class Verdict:
         end: Where it ends.
         signals: [time, channel] of the window in that part that counted most, as the model saw it.
         signals_start: The time of that window's first sample.
+        details: What else the method tells, such as `switch`, `onset`, `submodule`, `section` or `position`.
     """
 
     label: Label
@@ -47,6 +50,7 @@ class Verdict:
     end: float
     signals: np.ndarray = dataclasses.field(repr=False, compare=False)
     signals_start: float = dataclasses.field(repr=False, compare=False)
+    details: Mapping[str, Any] = dataclasses.field(default_factory=dict, hash=False)
 
     @property
     def known(self) -> bool:
@@ -56,7 +60,9 @@ class Verdict:
     def to_dict(self) -> dict[str, Any]:
         """The plain fields, ready for JSON."""
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.repr}
-        return fields | {"runners_up": [{"label": label, "confidence": p} for label, p in self.runners_up]}
+        fields["runners_up"] = [{"label": label, "confidence": p} for label, p in self.runners_up]
+        details = fields.pop("details")
+        return fields | dict(details)
 
 
 def diagnose(model: "Model", recording: Recording | PathLike, channel_map: ChannelMapLike = None) -> Verdict:
@@ -81,6 +87,7 @@ def diagnose(model: "Model", recording: Recording | PathLike, channel_map: Chann
     label, confidence = (UNKNOWN, 0.0) if objection else ranked[0]
     strongest = deciding[int(chances[deciding, mean.argmax()].argmax())]
     times = origin + starts / model.sample_rate
+    columns = {} if objection else model.details_of(windows[strongest][None], np.array([label]))
     return Verdict(
         label=label,
         confidence=confidence,
@@ -90,7 +97,14 @@ def diagnose(model: "Model", recording: Recording | PathLike, channel_map: Chann
         end=float(times[deciding[-1]] + (model.samples - 1) / model.sample_rate),
         signals=windows[strongest].copy(),
         signals_start=float(times[strongest]),
+        details=first_row(columns),
     )
+
+
+def first_row(columns: Mapping[str, Any]) -> dict[str, Any]:
+    """The first record's details as plain values, less those that do not apply."""
+    row = {name: np.asarray(column).tolist()[0] for name, column in columns.items()}
+    return {name: value for name, value in row.items() if not pd.isna(value)}
 
 
 def _converted(model: "Model", recording: Recording, channel_map: ChannelMapLike) -> tuple[float, np.ndarray]:

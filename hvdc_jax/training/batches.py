@@ -63,6 +63,7 @@ class Trainer:
 
     def __post_init__(self) -> None:
         require(len(self.data.classes) > 1, "All records have the same label. Training needs at least 2 classes.")
+        object.__setattr__(self, "method", self.method.adapted(self.data))
         try:
             self._sizes  # noqa: B018  Tracing the network shows settings that cannot work, before any training.
         except (TypeError, ValueError, ZeroDivisionError, IndexError) as error:
@@ -77,7 +78,7 @@ class Trainer:
         classes, copies = len(self.data.classes), method.preprocessing.copies(samples)
         mesh = _mesh()
         size = self._chunk_size(len(jobs), most_rows * copies, mesh.size)
-        signals, targets = self._placed
+        signals, targets, facts = self._placed
         for first in range(0, len(jobs), size):
             chunk = list(jobs[first : first + size])
             started = time.perf_counter()
@@ -88,7 +89,7 @@ class Trainer:
             examples = _program(_preprocess, mesh, method.preprocessing)(signals, (seeds[:, 0], rows, counts))
             prepared = self._prepared(examples, len(chunk), len(filled), most_rows * copies)
             program = _program(_fit, mesh, method, classes)
-            fits = jax.block_until_ready(program((signals, targets), (seeds[:, 1], examples, prepared)))
+            fits = jax.block_until_ready(program((signals, targets, facts), (seeds[:, 1], examples, prepared)))
             trained = time.perf_counter()
             score = _program(_score, mesh, method.network(classes), method.preprocessing.length(samples))
             scores = np.asarray(score(signals, fits.variables))
@@ -100,9 +101,10 @@ class Trainer:
         return self.method.preprocessing.decimate(self.data.signals)
 
     @functools.cached_property
-    def _placed(self) -> tuple[jax.Array, jax.Array]:
-        everywhere = NamedSharding(_mesh(), PartitionSpec())
-        return jax.device_put((self._signals, self.data.targets), everywhere)
+    def _placed(self) -> tuple[jax.Array, jax.Array, dict[str, jax.Array]]:
+        facts = self.method.facts(self.data) if self.method.facts else {}
+        facts = {name: np.asarray(column, np.float32) for name, column in facts.items()}
+        return jax.device_put((self._signals, self.data.targets, facts), NamedSharding(_mesh(), PartitionSpec()))
 
     @functools.cached_property
     def _prepare(self) -> Callable[..., Any] | None:
@@ -168,9 +170,9 @@ def _preprocess(settings: preprocessing.Preprocessing, signals: jax.Array, own: 
 
 
 def _fit(method: Method, classes: int, shared: Any, own: Any) -> Fit:
-    (signals, targets), (seed, examples, prepared) = shared, own
+    (signals, targets, facts), (seed, examples, prepared) = shared, own
     length = method.preprocessing.length(signals.shape[1])
-    task = Task(method.network(classes), method.training, signals, targets, length, examples, prepared)
+    task = Task(method.network(classes), method.training, signals, targets, length, examples, prepared, facts)
     variables, losses = method.fit(task, _key(seed))
     scaling = {name: part for name, part in examples.scaling._asdict().items() if part is not None}
     return Fit(variables | {"scaling": scaling}, losses)

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.errors import require, unknown_name
 from hvdc_jax.settings import like, to_values, with_values
 from hvdc_jax.training import minibatch
@@ -33,6 +34,13 @@ class Method:
         prepare: Optional work on the host. Called with (method, signals), it returns a function of
             (examples, capacity), whose result reaches `fit` as `task.prepared`.
         aligned: Whether records must start at the same point on the wave as in training.
+        adapt: Optional. Called with (method, data), it returns the method with the settings that follow from
+            the data's names and rate. It reads no values, since the data include test rows.
+        facts: Optional further targets. Called with the data set, it returns [record] numbers by name, which
+            reach `fit` as `task.facts`.
+        details: Optional answers beside the label. Called with (network, its variables, scaled records,
+            their predicted labels), it returns a column by name. None and NaN mean "does not apply".
+        folds: How many of the five cross-validation folds `train` fits to calibrate the confidence.
     """
 
     name: str
@@ -42,6 +50,10 @@ class Method:
     fit: Callable[[Task, jax.Array], Fit] = minibatch.fit
     prepare: Callable[..., Callable[..., Any]] | None = None
     aligned: bool = False
+    adapt: Callable[["Method", Dataset], "Method"] | None = None
+    facts: Callable[[Dataset], Mapping[str, np.ndarray]] | None = None
+    details: Callable[[Any, Variables, np.ndarray, np.ndarray], Mapping[str, Any]] | None = None
+    folds: int = 5
 
     def __post_init__(self) -> None:
         require(
@@ -74,6 +86,10 @@ class Method:
                 for name, part in parts.items()
             },
         )
+
+    def adapted(self, data: Dataset) -> "Method":
+        """The method as it runs on this data set."""
+        return self.adapt(self, data) if self.adapt else self
 
     def network(self, classes: int) -> nn.Module:
         """The module, sized for a data set."""

@@ -1,6 +1,7 @@
 """The minibatch fit that most methods share."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -44,11 +45,23 @@ class Minibatch:
         require(0 <= self.momentum < 1 and self.l2 >= 0, "momentum must lie in [0, 1), and l2 not be negative.")
 
 
-def fit(task: Task, key: jax.Array) -> Fit:
-    """Trains `task.network`. The count of steps is traced, so one program serves every test proportion."""
+# (task, the network with its variables bound, a batch of example indices, key) -> a loss per example
+Objective = Callable[[Task, Any, jax.Array, jax.Array], jax.Array]
+
+
+def classification(task: Task, network: Any, batch: jax.Array, key: jax.Array) -> jax.Array:
+    """The cross-entropy of the labels."""
+    return cross_entropy(network(task.inputs(batch), train=True), task.labels(batch))
+
+
+def fit(task: Task, key: jax.Array, objective: Objective = classification, steps: jax.Array | None = None) -> Fit:
+    """Trains `task.network`. The count of steps is traced, so one program serves every test proportion.
+
+    An epoch has `steps` batches, by default as many as cover the examples once.
+    """
     settings: Minibatch = task.settings
     count, capacity = task.examples.size, len(task.examples.rows)
-    steps = -(-count // settings.batch_size)
+    steps = -(-count // settings.batch_size) if steps is None else steps
     init_key, order_key, dropout_key = jax.random.split(key, 3)
     # Not batched: an initialiser may call LAPACK, as the orthogonal one does. See `algebra.eigh`.
     initialise = jax.custom_batching.sequential_vmap(lambda key, x: task.network.init(key, x, train=False))
@@ -58,14 +71,9 @@ def fit(task: Task, key: jax.Array) -> Fit:
     weights = task.weights(settings.balanced) * count / settings.batch_size
 
     def loss(params: Any, state: Variables, batch: jax.Array, key: jax.Array) -> tuple[jax.Array, Variables]:
-        logits, updated = task.network.apply(
-            {"params": params, **state},
-            task.inputs(batch),
-            train=True,
-            mutable=list(state),
-            rngs={"dropout": key},
-        )
-        return jnp.sum(weights[batch] * cross_entropy(logits, task.labels(batch))), dict(updated)
+        network = task.network.bind({"params": params, **state}, mutable=list(state), rngs={"dropout": key})
+        losses = objective(task, network, batch, jax.random.fold_in(key, 1))
+        return jnp.sum(weights[batch] * losses), {name: network.variables[name] for name in state}
 
     def epoch(carry: Any, index: jax.Array) -> tuple[Any, jax.Array]:
         draws = jax.random.uniform(jax.random.fold_in(order_key, index), (capacity,))

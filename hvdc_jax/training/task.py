@@ -1,6 +1,7 @@
 """What goes into a fit and what comes out."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -24,6 +25,7 @@ class Task:
         length: The samples in an example.
         examples: Which windows of which records to learn from.
         prepared: What the method's `prepare` gave for this fit.
+        facts: [record] float32 by name, from the method's `facts`.
     """
 
     network: nn.Module
@@ -33,6 +35,7 @@ class Task:
     length: int
     examples: Examples
     prepared: Any
+    facts: Mapping[str, jax.Array] = dataclasses.field(default_factory=dict)
 
     def raw(self, which: jax.Array | slice) -> jax.Array:
         """Examples before scaling: [example, time, channel]."""
@@ -45,6 +48,10 @@ class Task:
     def labels(self, which: jax.Array | slice) -> jax.Array:
         """The class indices of examples."""
         return self.targets[self.examples.rows[which]]
+
+    def fact(self, name: str, which: jax.Array | slice) -> jax.Array:
+        """A further target of examples."""
+        return self.facts[name][self.examples.rows[which]]
 
     def weights(self, balanced: bool = False) -> jax.Array:
         """A weight per example, 0 for padding. They sum to 1; if `balanced`, each class has an equal share."""
