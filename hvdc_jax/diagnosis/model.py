@@ -89,8 +89,7 @@ class Model:
         lone = getattr(signals, "shape", ())[1:] == (len(self.channels),)  # One [time, channel] record.
         records = as_signals(np.asarray(signals)[None] if lone else signals)
         self._check(records)
-        temperature = self.calibration.temperature if self.calibration else 1.0
-        result = probabilities(self._logits(self.method.preprocessing.decimate(records)), temperature)
+        result = probabilities(self._logits(self.method.preprocessing.decimate(records)), self.temperature)
         require(np.isfinite(result).all(), "The signals are too large for this model. Check their units.")
         return result[0] if lone else result
 
@@ -129,6 +128,11 @@ class Model:
     def network(self) -> Any:
         """The linen module that `variables` belong to."""
         return self.method.network(len(self.classes))
+
+    @property
+    def temperature(self) -> float:
+        """What the logits are divided by."""
+        return self.calibration.temperature if self.calibration else 1.0
 
     @property
     def window(self) -> int:

@@ -1,0 +1,32 @@
+"""Writes a model as an ONNX file, which takes raw signals and runs without JAX.
+
+Example:
+  hvdc-jax export --model=model --out=model.onnx
+"""
+
+import hvdc_jax as hj
+from hvdc_jax.experiments import cli
+from hvdc_jax.files import refuse_existing
+
+COMMAND = cli.Command(__doc__)
+MODEL = COMMAND.text("model", "The folder that `train` wrote.", required=True)
+OUT = COMMAND.text("out", "The .onnx file to write.", required=True)
+OVERWRITE = COMMAND.switch("overwrite", "Replace the file if it exists.")
+JSON = COMMAND.switch("json", "Print JSON, not a table.")
+
+
+def main(_: list[str]) -> None:
+    from hvdc_jax.diagnosis.exporting import metadata
+
+    refuse_existing(OUT.value, OVERWRITE.value)
+    model = hj.Model.load(MODEL.value)
+    hj.export(model, OUT.value, OVERWRITE.value)
+    cli.print_facts({"file": OUT.value} | metadata(model), JSON.value)
+
+
+def run() -> None:
+    COMMAND.run(main)
+
+
+if __name__ == "__main__":
+    run()
