@@ -10,11 +10,12 @@ from hvdc_jax.models.autoencoder import StackedAutoencoder
 from hvdc_jax.models.cnn import Cnn
 from hvdc_jax.models.dense import FullyConnected
 from hvdc_jax.models.drncnn import Drncnn
+from hvdc_jax.models.locator import Locator
 from hvdc_jax.models.recurrent import Recurrent
 from hvdc_jax.models.rocket import Rocket
 from hvdc_jax.models.softmax import Softmax
 from hvdc_jax.settings import with_values
-from hvdc_jax.training import full_batch, ridge, row_space
+from hvdc_jax.training import full_batch, locating, ridge, row_space
 from hvdc_jax.training.method import Method
 from hvdc_jax.training.minibatch import Minibatch
 from hvdc_jax.training.preprocessing import Preprocessing
@@ -69,6 +70,17 @@ _ROWS = (
     Method("fc", FullyConnected(), _ADAM, _WINDOWS),
     Method("rnn", Recurrent(), _ADAM_RECURRENT, _WINDOWS),
     Method("lstm", Recurrent(gated=True), _ADAM_RECURRENT, _WINDOWS),
+    Method(
+        "locator",
+        Locator(),
+        locating.Locating(epochs=100, batch_size=128, learning_rate=5e-3, l2=1e-4),
+        Preprocessing("standard", knee=1e-4, whitening=1e-3),
+        locating.fit,
+        adapt=locating.adapt,
+        facts=locating.facts,
+        details=locating.details,
+        folds=1,
+    ),
     *ABLATIONS.values(),
 )
 METHODS = {method.name: method for method in _ROWS}

@@ -1,8 +1,9 @@
 """Records any number of cases, in batches spread over all devices."""
 
 import functools
+import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from jax.sharding import Mesh, PartitionSpec
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+from hvdc_jax.errors import require
 from hvdc_jax.plants.dc_filter import measurement
 from hvdc_jax.plants.dc_filter.parameters import Protection, Sensors
 from hvdc_jax.plants.dc_filter.transient import Case, waveforms
@@ -30,6 +32,24 @@ class Recorder(NamedTuple):
     end_sample: int  # One past the last that is stored.
     sensors: Sensors
     protection: Protection
+
+
+def recorder_of(scenario: Any) -> Recorder:
+    """The recorder that either scenario's fields describe. It runs on the nominal frequency."""
+    rate, converter = scenario.sample_rate, scenario.plant.converter
+    require(scenario.seed < 2**63, f"seed must be below 2**63, not {scenario.seed}.")
+    highest = max(converter.orders) * converter.frequency
+    require(2 * highest * scenario.step < 1, f"step is too long to carry the source's {highest:g} Hz.")
+    return Recorder(
+        sample_rate=rate,
+        samples_per_cycle=_whole(rate / converter.frequency, "sample_rate / plant.converter.frequency"),
+        steps_per_sample=_whole(1 / (rate * scenario.step), "1 / (sample_rate x step)"),
+        fault_sample=_whole(scenario.fault_time * rate, "fault_time x sample_rate"),
+        first_sample=_whole(scenario.stored_from * rate, "stored_from x sample_rate"),
+        end_sample=_whole(scenario.stored_until * rate, "stored_until x sample_rate"),
+        sensors=scenario.sensors,
+        protection=scenario.protection,
+    )
 
 
 def record(recorder: Recorder, key: jax.Array, case: Case) -> jax.Array:
@@ -83,3 +103,8 @@ def _record_batch(recorder: Recorder, mesh: Mesh, key: jax.Array, indices: jax.A
     keys = jax.vmap(jax.random.fold_in, (None, 0))(key, indices)
     split = PartitionSpec("record")
     return jax.shard_map(on_device, mesh=mesh, in_specs=split, out_specs=split, check_vma=False)(keys, cases)
+
+
+def _whole(value: float, name: str) -> int:
+    require(math.isclose(value, round(value), rel_tol=1e-9), f"{name} must be a whole number, not {value:.9g}.")
+    return round(value)

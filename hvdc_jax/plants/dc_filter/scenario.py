@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import math
 from typing import Any
 
 from hvdc_jax.data.dataset import Dataset
@@ -10,7 +9,7 @@ from hvdc_jax.errors import require, unknown_name
 from hvdc_jax.plants.dc_filter.faults import FAULT_POINTS
 from hvdc_jax.plants.dc_filter.measurement import UNITS
 from hvdc_jax.plants.dc_filter.parameters import Plant, Protection, Sensors
-from hvdc_jax.plants.dc_filter.recorder import Recorder, record_all
+from hvdc_jax.plants.dc_filter.recorder import Recorder, record_all, recorder_of
 from hvdc_jax.plants.dc_filter.transient import Case, OperatingState, build_case
 from hvdc_jax.plants.fields import check_fields
 
@@ -44,7 +43,6 @@ class PaperScenario:
 
     def __post_init__(self) -> None:
         check_fields(self, may_be_zero={"seed", "fault_time", "stored_from"})
-        require(self.seed < 2**63, f"seed must be below 2**63, not {self.seed}.")
         require(self.operating_states(), "There is no operating state. Give one of the *_powers fields a value.")
         require(self.fault_points, "fault_points is empty. Name some of F101 to F127.")
         for label in self.fault_points:
@@ -57,8 +55,6 @@ class PaperScenario:
             f"Need stored_from < stored_until <= duration, but they are {self.stored_from},"
             f" {self.stored_until} and {self.duration} s.",
         )
-        highest = max(self.plant.converter.orders) * self.plant.converter.frequency
-        require(2 * highest * self.step < 1, f"step is too long to carry the source's {highest:g} Hz.")
         self.recorder()
 
     def operating_states(self) -> list[OperatingState]:
@@ -71,17 +67,7 @@ class PaperScenario:
         ]
 
     def recorder(self) -> Recorder:
-        rate, frequency = self.sample_rate, self.plant.converter.frequency
-        return Recorder(
-            sample_rate=rate,
-            samples_per_cycle=_whole(rate / frequency, "sample_rate / plant.converter.frequency"),
-            steps_per_sample=_whole(1 / (rate * self.step), "1 / (sample_rate x step)"),
-            fault_sample=_whole(self.fault_time * rate, "fault_time x sample_rate"),
-            first_sample=_whole(self.stored_from * rate, "stored_from x sample_rate"),
-            end_sample=_whole(self.stored_until * rate, "stored_until x sample_rate"),
-            sensors=self.sensors,
-            protection=self.protection,
-        )
+        return recorder_of(self)
 
 
 def simulate(scenario: PaperScenario) -> Dataset:
@@ -104,20 +90,11 @@ def simulate(scenario: PaperScenario) -> Dataset:
 
 
 def _facts(scenario: PaperScenario, state: OperatingState, label: str) -> dict[str, Any]:
-    wiring = "C36" if state.metallic_return else "C26"
     return {
-        "operating_state": f"{wiring} U={state.voltage_pu:g} P={state.power_pu:g}",
-        "wiring": wiring,
-        "voltage_pu": float(state.voltage_pu),
-        "power_pu": float(state.power_pu),
+        **state.facts(),
         "section": FAULT_POINTS[label].section,
         "position": FAULT_POINTS[label].position,
         "fault_resistance": float(scenario.fault_resistance),
         "fault_time": float(scenario.fault_time),
         "stored_from": float(scenario.stored_from),
     }
-
-
-def _whole(value: float, name: str) -> int:
-    require(math.isclose(value, round(value), rel_tol=1e-9), f"{name} must be a whole number, not {value:.9g}.")
-    return round(value)

@@ -20,6 +20,16 @@ class OperatingState(NamedTuple):
     voltage_pu: float
     metallic_return: bool
 
+    def facts(self) -> dict[str, str | float]:
+        """Its columns in a data set's `meta`."""
+        wiring = "C36" if self.metallic_return else "C26"
+        return {
+            "operating_state": f"{wiring} U={self.voltage_pu:g} P={self.power_pu:g}",
+            "wiring": wiring,
+            "voltage_pu": float(self.voltage_pu),
+            "power_pu": float(self.power_pu),
+        }
+
 
 class Case(NamedTuple):
     """Every value that can differ between records. Stack cases to make a batch."""

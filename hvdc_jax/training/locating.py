@@ -1,0 +1,147 @@
+"""Training `Locator` on the `section` and `position` in a data set's `meta`, and reading its answers."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from hvdc_jax.data.dataset import Dataset
+from hvdc_jax.errors import listed, require
+from hvdc_jax.models.locator import UNBOUNDED, Estimate, Locator
+from hvdc_jax.training import minibatch
+from hvdc_jax.training.method import Method
+from hvdc_jax.training.task import Fit, Task, Variables, cross_entropy
+
+_HELD_OUT = 0.1  # The share of training records whose positions only set the interval's width.
+_POSITION_WEIGHT = 1.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Locating(minibatch.Minibatch):
+    """Minibatch training, and `coverage`: the share of true positions that the intervals should hold."""
+
+    coverage: float = 0.9
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(0 < self.coverage < 1, f"coverage must lie between 0 and 1, not {self.coverage}.")
+
+
+def adapt(method: Method, data: Dataset) -> Method:
+    """Tells the network which section each label names. Without that column it is a plain classifier."""
+    names = data.meta.get("section", pd.Series("", data.meta.index)).fillna("").astype(str)
+    names = names.mask(data.labels == data.healthy, "")
+    by_class = names.groupby(data.targets)
+    mixed = data.classes[by_class.nunique() > 1].tolist()
+    require(not mixed, f"A label must have one section in meta, but these have several: {listed(map(repr, mixed))}.")
+    banks = sorted(set(names[~np.isnan(_positions(data))]) - {""})
+    module = method.module.clone(
+        labels=tuple(map(str, data.classes.tolist())), sections=tuple(by_class.first()), banks=tuple(banks) or ("",)
+    )
+    return dataclasses.replace(method, module=module)
+
+
+def facts(data: Dataset) -> dict[str, np.ndarray]:
+    """The positions, once it is clear that each bank's labels are separate stretches of it."""
+    positions = _positions(data)
+    if "section" in data.meta:
+        faults = pd.DataFrame({"section": data.meta["section"], "label": data.labels, "position": positions})
+        for section, rows in faults[data.labels != data.healthy].groupby("section"):
+            if section and rows["position"].notna().any():
+                _check_bank(str(section), rows)
+    return {"position": np.nan_to_num(positions)}
+
+
+def fit(task: Task, key: jax.Array) -> Fit:
+    """Maximises the likelihood of place and position, then sets the stretches' edges and the interval's width."""
+    fit_key, hold_key = jax.random.split(key)
+    locator: Any = task.network
+    held = jax.random.bernoulli(hold_key, _HELD_OUT, task.targets.shape)[task.examples.rows]
+    labels = task.labels(slice(None))
+    places, in_bank = jnp.asarray(locator.places)[labels], jnp.asarray(locator.in_bank)[labels]
+
+    def errors(estimate: Estimate, which: jax.Array | slice) -> tuple[jax.Array, jax.Array]:
+        """Each example's position error in units of its scale, and that scale."""
+        own = places[which, None] == jnp.arange(estimate.scale.shape[-1])
+        position, scale = (jnp.sum(part * own, axis=-1) for part in (estimate.position, estimate.scale))
+        return jnp.abs(task.fact("position", which) - position) / scale, scale
+
+    def objective(task: Task, network: Any, batch: jax.Array, key: jax.Array) -> jax.Array:
+        estimate = network.estimate(task.inputs(batch))
+        error, scale = errors(estimate, batch)
+        surprise = error + 2 * jax.nn.softplus(-error) + jnp.log(scale)
+        return cross_entropy(estimate.logits, places[batch]) + _POSITION_WEIGHT * surprise * (in_bank & ~held)[batch]
+
+    variables, losses = minibatch.fit(task, fit_key, objective)
+    examples = jnp.arange(len(labels))
+    scores = jax.lax.map(
+        lambda k: errors(_estimate(locator, variables, task.inputs(k[None])), k[None])[0][0], examples, batch_size=64
+    )
+    half_width = _conformal(scores, held & in_bank & (examples < task.examples.size), task.settings.coverage)
+    return Fit(variables | {"fixed": {"edges": _edges(task), "half_width": half_width}}, losses)
+
+
+def details(network: Locator, variables: Variables, inputs: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+    """The section of each label, and in a bank the position with its interval, in % of the bank."""
+    classes = np.array([network.labels.index(str(label)) for label in labels.tolist()])
+    columns: dict[str, Any] = {}
+    if any(network.sections):
+        columns["section"] = np.array([network.sections[k] or None for k in classes], dtype=object)
+    if network.in_bank.any():
+        estimate = jax.device_get(_estimate(network, variables, inputs))
+        own = np.arange(len(classes)), network.places[classes]
+        position = np.where(network.in_bank[classes], estimate.position[own].astype(float), np.nan)
+        reach = float(variables["fixed"]["half_width"]) * estimate.scale[own]
+        for name, shift in {"position": 0, "position_low": -reach, "position_high": reach}.items():
+            columns[name] = np.clip(position + shift, 0, 100)
+    return columns
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _estimate(network: Locator, variables: Variables, inputs: Any) -> Any:
+    return network.apply(variables, inputs, method="estimate")
+
+
+def _conformal(scores: jax.Array, used: jax.Array, coverage: float) -> jax.Array:
+    """The score that a new record stays under with this chance. From too few scores it is infinite."""
+    ranked = jnp.append(jnp.sort(jnp.where(used, scores, jnp.inf)), jnp.inf)
+    # Finite, so that the variables can be compared and exported. It still spans any bank.
+    return jnp.minimum(ranked[jnp.ceil((used.sum() + 1) * coverage).astype(int) - 1], 1e6)
+
+
+def _edges(task: Task) -> jax.Array:
+    """[2, class] ends of each stretch: midway between its training positions and its neighbours'."""
+    locator: Any = task.network
+    # Padding repeats training examples, so it changes no extreme.
+    labels, positions = task.labels(slice(None)), task.fact("position", slice(None))
+    low = jnp.full(locator.classes, UNBOUNDED).at[labels].min(positions)
+    high = jnp.full(locator.classes, -UNBOUNDED).at[labels].max(positions)
+    precedes = (locator.places[:, None] == locator.places) & (low[:, None] < low)
+    previous_end = jnp.where(precedes, high[:, None], -2 * UNBOUNDED).max(axis=0)
+    next_start = jnp.where(precedes, low, 2 * UNBOUNDED).min(axis=1)
+    return jnp.stack([previous_end + low, high + next_start]) / 2
+
+
+def _positions(data: Dataset) -> np.ndarray:
+    """[record] in % of the bank, NaN where there is none."""
+    if not {"section", "position"} <= set(data.meta):
+        return np.full(len(data), np.nan)
+    given = data.meta["position"].replace("", np.nan)
+    positions = pd.to_numeric(given, errors="coerce").to_numpy(float)
+    bad = np.flatnonzero(given.notna() & ~((positions >= 0) & (positions <= 100)))
+    require(not bad.size, f"position in meta must be 0 to 100 % of the bank, but is not in records {listed(bad)}.")
+    return positions * 100 if data.scenario == "dc_filter_paper" else positions  # That scenario stores fractions.
+
+
+def _check_bank(section: str, rows: pd.DataFrame) -> None:
+    missing = rows.index[rows["position"].isna()]
+    require(missing.empty, f"Section {section!r} has positions in meta, but these records lack one: {listed(missing)}.")
+    spans = rows.groupby("label")["position"].agg(["min", "max"]).sort_values(["min", "max"])
+    require(
+        (spans["min"] >= spans["max"].shift(fill_value=0)).all() and spans["min"].is_unique,
+        f"The labels of section {section!r} overlap in position. Give each a stretch of its own, or merge them.",
+    )
