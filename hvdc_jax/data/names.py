@@ -13,9 +13,14 @@ def fold(name: str) -> str:
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
+def storable(text: str) -> str:
+    """Text without what HDF5 and UTF-8 cannot hold: NULs, and the stand-ins for bytes that were not decoded."""
+    return re.sub("[\ud800-\udfff]", "\ufffd", text.replace("\0", ""))
+
+
 def distinct(names: Iterable[str]) -> tuple[str, ...]:
     """Names that all differ: an empty one becomes ch<position>, and repeats become name#1, name#2 ..."""
-    given = [name or f"ch{position + 1}" for position, name in enumerate(names)]
+    given = [storable(name) or f"ch{position + 1}" for position, name in enumerate(names)]
     counts = collections.Counter(given)
     seen: collections.Counter[str] = collections.Counter()
     result = []

@@ -45,7 +45,10 @@ class Recording:
         """A run of its samples. They keep their times."""
         start = self.start
         if start is not None and len(self.time[samples]):
-            start += datetime.timedelta(seconds=float(self.time[samples][0] - self.time[0]))
+            try:
+                start += datetime.timedelta(seconds=float(self.time[samples][0] - self.time[0]))
+            except OverflowError:  # No sample depends on the date.
+                start = None
         status = {name: states[samples] for name, states in self.status.items()}
         return dataclasses.replace(
             self, time=self.time[samples], values=self.values[samples], status=status, start=start

@@ -6,18 +6,15 @@ import csv
 import dataclasses
 import functools
 import logging
-import re
-import warnings
-import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from hvdc_jax.data.isolation import parse_apart, parsing
 from hvdc_jax.errors import InputError, require
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 MAX_FILE_BYTES = 4 * 2**30
-MAX_WORKBOOK_CELLS = 50_000_000
 WHITESPACE = " "
 
 _SEPARATORS = ("\t", ";", ",", "|", WHITESPACE)
@@ -37,12 +34,14 @@ class Sheet:
         name: Of a worksheet.
         separator: Of text.
         encoding: Of text.
+        failed_formula: The first cell of a worksheet that holds an error. Such cells count as empty.
     """
 
     rows: Callable[[], Iterator[Row]]
     name: str = ""
     separator: str = ""
     encoding: str = ""
+    failed_formula: str = ""
 
 
 def read_sheets(path: Path, encoding: str | None = None, head_bytes: int = 2**16) -> list[Sheet]:
@@ -95,33 +94,12 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: it cannot be read: {error.strerror or error}.") from None
 
 
-@contextlib.contextmanager
-def parsing(kind: str) -> Iterator[None]:
-    """Around a library's parser, which meets a damaged file with any kind of exception."""
-    try:
-        yield
-    except (InputError, GeneratorExit, KeyboardInterrupt, SystemExit):
-        raise
-    except BaseException as error:  # A panic in a Rust extension is not an Exception.
-        cause = " ".join(str(error).split())[:200] or type(error).__name__
-        raise InputError(f"it is not {kind}, or is damaged ({cause}). Export it again.") from None
-
-
 def check_bytes(size: int) -> None:
     """Refuses a file, or the contents of a compressed one, past the limit."""
     require(
         size <= MAX_FILE_BYTES,
         f"it holds {size / 2**30:.1f} GiB, and the limit is {MAX_FILE_BYTES // 2**30} GiB. Export a part.",
     )
-
-
-def refuse_failed_formulas(path: Path) -> None:
-    """The parser gives a failed formula as an empty cell, which in a manifest or map would mean a default."""
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
-        with parsing("a workbook"), zipfile.ZipFile(path) as archive:
-            for name in (name for name in archive.namelist() if name.startswith("xl/worksheets/")):
-                if failed := re.search(rb'<c r="(\w+)"[^>]* t="e"', archive.read(name)):
-                    raise InputError(f"the formula in cell {failed[1].decode()} gives an error. Mend or clear it.")
 
 
 def _text_rows(path: Path, encoding: str, separator: str) -> Iterator[Row]:
@@ -137,14 +115,11 @@ def _text_rows(path: Path, encoding: str, separator: str) -> Iterator[Row]:
 
 
 def _worksheets(path: Path) -> list[Sheet]:
-    import python_calamine
-
-    with parsing("a workbook"), warnings.catch_warnings(action="ignore"):
-        if zipfile.is_zipfile(path):
-            _check_workbook_size(path)
-        with python_calamine.CalamineWorkbook.from_path(path) as book:
-            grids = {n: book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in book.sheet_names}
-    return [Sheet(functools.partial(_worksheet_rows, grid), name) for name, grid in grids.items()]
+    grids = parse_apart("hvdc_jax.data.workbooks:load_grids", path, "a workbook")
+    return [
+        Sheet(functools.partial(_worksheet_rows, grid), name, failed_formula=failed)
+        for name, (grid, failed) in grids.items()
+    ]
 
 
 def _worksheet_rows(grid: list[list[Any]]) -> Iterator[Row]:
@@ -152,19 +127,3 @@ def _worksheet_rows(grid: list[list[Any]]) -> Iterator[Row]:
         stripped = [cell.strip() if isinstance(cell, str) else cell for cell in cells]
         if stripped.count("") < len(stripped):
             yield number, stripped
-
-
-def _check_workbook_size(path: Path) -> None:
-    """The parser allocates a sheet's whole rectangle, so one stray cell far away could exhaust memory."""
-    with zipfile.ZipFile(path) as archive:
-        check_bytes(sum(member.file_size for member in archive.infolist()))
-        for name in archive.namelist():
-            with archive.open(name) as member:
-                extent = re.search(rb'dimension ref="\w+:(([A-Z]+)(\d+))"', member.read(4096))
-            if extent:
-                columns = functools.reduce(lambda number, letter: 26 * number + letter - 64, extent[2], 0)
-                require(
-                    columns * int(extent[3]) <= MAX_WORKBOOK_CELLS,
-                    f"a sheet extends to cell {extent[1].decode()}, and the limit is {MAX_WORKBOOK_CELLS:,}"
-                    " cells. Delete the unused rows and columns, or save it as CSV.",
-                )

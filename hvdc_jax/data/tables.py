@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from hvdc_jax.data import numerals, sheets, units
-from hvdc_jax.data.names import distinct, fold
+from hvdc_jax.data.names import distinct, fold, storable
 from hvdc_jax.errors import InputError, listed, require
 from hvdc_jax.files import PathLike
 
@@ -67,8 +67,11 @@ def read_table(
         # The recordings' code page need not be that of a table which was saved as Unicode.
         if encoding and sheets.guess_encoding(path.read_bytes()).startswith("utf"):
             encoding = None
-        sheets.refuse_failed_formulas(path)
         sheet, (header_line, header) = _find_header(path, known, required, encoding)
+        # It must not pass for an empty cell, which means a default.
+        require(
+            not sheet.failed_formula, f"the formula in cell {sheet.failed_formula} gives an error. Mend or clear it."
+        )
         names, column_units = _column_names([_text(cell) for cell in header], known)
         body = [row for row in sheet.rows() if row[0] > header_line]
         if body and _is_units_row(body[0][1], [names.index(name) for name in required]):
@@ -141,4 +144,4 @@ def _text(cell: Any) -> str:
         return str(int(cell))
     if isinstance(cell, datetime.date | datetime.time):
         return cell.isoformat()
-    return unicodedata.normalize("NFC", str(cell)).replace("\u00a0", " ").strip("\0")
+    return unicodedata.normalize("NFC", storable(str(cell))).replace("\u00a0", " ")

@@ -2,21 +2,20 @@
 
 import dataclasses
 import logging
-import math
-import warnings
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hvdc_jax.data import sheets
+from hvdc_jax.data.isolation import parse_apart, parsing
 from hvdc_jax.data.names import fold
 from hvdc_jax.errors import InputError, listed, require, unknown_name
 from hvdc_jax.formats.columns import Columns, check_size, is_time_name
-from hvdc_jax.formats.mat_tags import check_tags
 from hvdc_jax.formats.tabular import clock_seconds
+from hvdc_jax.formats.variables import flatten
 
 _RATE_NAMES = ("fs", "samplerate", "samplingrate", "samplingfrequency")
 _CHANNEL_NAMES = ("channels", "channelnames", "names", "columns")
@@ -25,21 +24,12 @@ _logger = logging.getLogger("hvdc_jax")
 
 def read_matlab(path: Path, table: str | None) -> Columns:
     """Reads a MAT file of any version. `table` names the variable to take."""
-    with warnings.catch_warnings(action="ignore"):
-        import matio
-
-    with sheets.parsing("a MAT file"), warnings.catch_warnings(action="ignore"):
-        check_tags(path)
-        sizes = {name: math.prod(shape) for name, (shape, _) in matio.whosmat(str(path)).items()}
-        check_size(sum(sizes.values()), 1)
-        variables = matio.load_from_mat(str(path))
-        leaves = dict(_leaves("", {k: v for k, v in variables.items() if not k.startswith("__")}))
-    return _columns(path, leaves, table)
+    return _columns(path, parse_apart("hvdc_jax.formats.matlab:load_variables", path, "a MAT file"), table)
 
 
 def read_numpy(path: Path, table: str | None) -> Columns:
     """Reads a .npy or .npz. Object arrays are refused: loading one would run code from the file."""
-    with sheets.parsing("a NumPy file of plain numbers"):
+    with parsing("a NumPy file of plain numbers"):
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 sheets.check_bytes(sum(member.file_size for member in archive.infolist()))
@@ -47,40 +37,8 @@ def read_numpy(path: Path, table: str | None) -> Columns:
                 variables = dict(archive)
         else:  # Mapping it checks the declared shape against the file, and reads nothing yet.
             variables = {"": np.lib.format.open_memmap(path, mode="r")}
-        leaves = dict(_leaves("", variables))
+        leaves = flatten(variables)
     return _columns(path, leaves, table)
-
-
-def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """The arrays and tables inside structures and cells, under dotted names."""
-    fields = value.dtype.names if isinstance(value, np.ndarray | np.void) else None
-    if isinstance(value, Mapping):
-        if "values" in value and _texts(value.get("label")):  # One of Simulink's logged signals.
-            yield f"{name.rpartition('.')[0]}.{_texts(value['label'])[0]}".lstrip("."), value["values"]
-            return
-        for key, item in value.items():
-            yield from _leaves(f"{name}.{key}" if name else key, item)
-    elif fields and not value.dtype.hasobject:
-        yield from _leaves(name, {field: value[field] for field in fields})
-    elif fields or (isinstance(value, np.ndarray) and value.dtype == object and not _texts(value)):
-        items = np.ravel(value, "F")
-        for number, item in enumerate(items, 1):
-            element = {field: item[field] for field in fields} if fields else item
-            yield from _leaves(name if len(items) == 1 else f"{name}({number})", element)
-    else:
-        yield name, value
-
-
-def _texts(value: Any) -> list[str]:
-    """The strings of a character, string or cell array; none for anything else."""
-    if isinstance(value, str):
-        return [value.strip()] if value.strip() else []
-    if not isinstance(value, np.ndarray) or value.dtype.kind not in "UTO":
-        return []
-    if value.dtype.kind != "O":
-        return [str(item).strip() for item in value.ravel()]
-    cells = [_texts(item) or ([""] if np.size(item) == 0 else []) for item in value.ravel()]
-    return [texts[0] for texts in cells] if all(len(texts) == 1 for texts in cells) else []
 
 
 def _columns(path: Path, leaves: dict[str, Any], table: str | None) -> Columns:
@@ -91,7 +49,8 @@ def _columns(path: Path, leaves: dict[str, Any], table: str | None) -> Columns:
         _logger.warning("%s: these variables have another length and are unused: %s.", path, listed(unused))
     facts = {fold(_short(name)): value for name, value in leaves.items()}
     first = next(iter(chosen.values()))
-    columns = _from_arrays(chosen, facts) if isinstance(first, np.ndarray) else _from_table(path, first)
+    texts = {name: value for name, value in facts.items() if isinstance(value, list)}
+    columns = _from_arrays(chosen, texts) if isinstance(first, np.ndarray) else _from_table(path, first)
     rates = [np.ravel(facts[name]) for name in _RATE_NAMES if isinstance(facts.get(name), np.ndarray)]
     stated = [float(rate[0]) for rate in rates if rate.size == 1 and rate.dtype.kind in "iuf"]
     require(all(0 < rate < np.inf for rate in stated), "the sample rate that it states is not positive.")
@@ -100,7 +59,7 @@ def _columns(path: Path, leaves: dict[str, Any], table: str | None) -> Columns:
 
 def _is_series(value: Any) -> bool:
     if isinstance(value, np.ndarray):
-        return value.dtype.kind in "iufbcmM" and value.size > 1
+        return value.size > 1
     return hasattr(value, "columns") and value.size > 0
 
 
@@ -135,7 +94,7 @@ def _choose(series: dict[str, Any], table: str | None) -> dict[str, Any]:
     return chosen
 
 
-def _from_arrays(arrays: dict[str, np.ndarray], facts: Mapping[str, Any]) -> Columns:
+def _from_arrays(arrays: dict[str, np.ndarray], texts: Mapping[str, list[str]]) -> Columns:
     length = min(max(array.shape) for array in arrays.values())
     check_size(length, sum(array.size for array in arrays.values()) // length)
     signals = [name for name in arrays if arrays[name].size > length or not is_time_name(_short(name))]
@@ -149,7 +108,7 @@ def _from_arrays(arrays: dict[str, np.ndarray], facts: Mapping[str, Any]) -> Col
             f"{name or 'the array'} has the shape {array.shape}, and a recording is [time, channel]."
             " Save one record to a file, or pass the array to Dataset.from_arrays.",
         )
-        if array.dtype.kind in "mM":
+        if _is_clock(array):
             seconds, start = _seconds(matrix.ravel())
             found.append((seconds, "time", "s"))
             continue
@@ -158,10 +117,10 @@ def _from_arrays(arrays: dict[str, np.ndarray], facts: Mapping[str, Any]) -> Col
         if len(rows) == 1:
             own_names = [_short(name)]
         elif signals == [name]:
-            stated = [_texts(facts.get(key)) for key in _CHANNEL_NAMES]
-            own_names = next((texts for texts in stated if len(texts) == len(rows)), [""] * len(rows))
-        if signals == [name] and len(_texts(facts.get("units"))) == len(rows):
-            own_units = _texts(facts["units"])
+            stated = [texts.get(key, []) for key in _CHANNEL_NAMES]
+            own_names = next((names for names in stated if len(names) == len(rows)), [""] * len(rows))
+        if signals == [name] and len(texts.get("units", [])) == len(rows):
+            own_units = texts["units"]
         found += zip(rows, own_names, own_units, strict=True)
     values, names, units = zip(*found, strict=True)
     return Columns(values, names, units, start=start)

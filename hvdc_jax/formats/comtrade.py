@@ -1,5 +1,6 @@
 """COMTRADE (IEEE C37.111, IEC 60255-24): a .cfg with its .dat, or both in one .cff."""
 
+import logging
 import re
 from pathlib import Path
 
@@ -13,8 +14,10 @@ from hvdc_jax.formats.comtrade_header import DATA_TYPES, Header, parse_header
 
 MAX_HEADER_BYTES = 16 * 2**20
 _NO_STAMP = 0xFFFFFFFF
+_NOTABLE_SKEW = 0.1  # Of a time step.
 # Writers take liberties with the dashes and the colon of "--- file type: DAT BINARY: 4214 ---".
 _SECTION = re.compile(rb"-[^\w\r\n-]*file[^\w\r\n]*type[^\w\r\n]*([a-z]{3})[^\r\n]*(?:\r\n?|\n)", re.I)
+_logger = logging.getLogger("hvdc_jax")
 
 Samples = tuple[np.ndarray, np.ndarray, np.ndarray]  # Time stamps (NaN if absent), analog counts, states.
 
@@ -23,7 +26,7 @@ def read_pair(cfg: Path, dat: Path, encoding: str | None, sample_rate: float | N
     """Reads a .cfg and its .dat."""
     header = _header(cfg, _read_at_most(cfg, MAX_HEADER_BYTES), encoding)
     sheets.check_bytes(dat.stat().st_size)
-    return _recording(header, dat.read_bytes(), sample_rate)
+    return _recording(cfg, header, dat.read_bytes(), sample_rate)
 
 
 def read_combined(path: Path, encoding: str | None, sample_rate: float | None) -> Recording:
@@ -42,7 +45,7 @@ def read_combined(path: Path, encoding: str | None, sample_rate: float | None) -
     header = _header(path, head[markers[0].end() : markers[1].start()].rstrip(b"-"), encoding)
     with path.open("rb") as file:
         file.seek(markers[-1].end())
-        return _recording(header, file.read(), sample_rate)
+        return _recording(path, header, file.read(), sample_rate)
 
 
 def _read_at_most(path: Path, size: int) -> bytes:
@@ -55,7 +58,7 @@ def _header(path: Path, data: bytes, encoding: str | None) -> Header:
     return parse_header(data.decode(sheets.find_encoding(data, path, encoding), "replace"))
 
 
-def _recording(header: Header, data: bytes, sample_rate: float | None) -> Recording:
+def _recording(path: Path, header: Header, data: bytes, sample_rate: float | None) -> Recording:
     require(header.samples > 1, f"the .cfg declares {header.samples} sample(s). Export it again.")
     stamps, counts, states = (_ascii if header.data_type == "ASCII" else _binary)(header, data)
     gain, offset = (np.array([getattr(channel, name) for channel in header.analog]) for name in "ab")
@@ -65,8 +68,12 @@ def _recording(header: Header, data: bytes, sample_rate: float | None) -> Record
     values[_missing(header, counts)] = np.nan
     names = distinct([*(channel.name for channel in header.analog), *header.status])
     ratios = np.array([_to_primary(c.primary, c.secondary, c.pors) for c in header.analog])
+    time = _time(header, stamps * header.tick, sample_rate)
+    skew = max((abs(channel.skew) for channel in header.analog), default=0)
+    if 1e-6 * skew > _NOTABLE_SKEW * (time[1] - time[0]) > 0:
+        _logger.warning("%s: its channels are skewed by up to %g us, which is not corrected.", path, skew)
     return Recording(
-        time=_time(header, stamps * header.tick, sample_rate),
+        time=time,
         values=values,
         channels=names[: len(header.analog)],
         units=tuple(channel.uu for channel in header.analog),

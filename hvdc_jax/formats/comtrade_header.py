@@ -70,7 +70,7 @@ def parse_header(text: str) -> Header:
     try:
         config.read(stream)
         require(config.ft in DATA_TYPES and len(config.sample_rates) == len(timing) - 2, "")
-    except ValueError:
+    except (ValueError, TypeError):  # The latter where it takes another line for a date.
         line = stream.getvalue()[: stream.tell()].split("\n")[-2]
         raise InputError(
             f"the .cfg is malformed at or before the line {line[:80]!r}. Check it, and the counts of"

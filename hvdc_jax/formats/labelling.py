@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -28,20 +28,21 @@ class Plan:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Piece:
-    """An entry's [time, channel] values at the data set's rate. Times are on the file's own axis."""
+    """An entry at the data set's rate. `fetch` gives its [time, channel] values. Times are on the file's own axis."""
 
     entry: Entry
     start: float
-    values: np.ndarray
+    samples: int
+    fetch: Callable[[], np.ndarray]
     trigger: float | None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Record:
-    """One window of a piece. `start` is on the file's axis, and `onset` counts from `start`."""
+    """One window of a piece, from sample `first`. `start` is on the file's axis, and `onset` counts from `start`."""
 
-    entry: Entry
-    values: np.ndarray
+    piece: Piece
+    first: int
     label: str
     start: float
     onset: float | None
@@ -69,7 +70,7 @@ def part_of(recording: Recording, entry: Entry) -> Recording:
 
 def records_of(piece: Piece, plan: Plan) -> list[Record]:
     """Cuts a piece into records. None that ends before the onset carries the fault's label."""
-    entry, samples = piece.entry, len(piece.values)
+    entry, samples = piece.entry, piece.samples
     duration, window = f"{samples / plan.rate:g} s", f"{plan.length / plan.rate:g} s"
     require(
         samples >= plan.length,
@@ -95,7 +96,7 @@ def records_of(piece: Piece, plan: Plan) -> list[Record]:
         start = piece.start + cut.first / plan.rate
         own_onset = None if onset is None or entry.onset is None or cut.before_onset else onset - start
         if label is not None:
-            records.append(Record(entry, piece.values[cut.first :][: plan.length], label, start, own_onset))
+            records.append(Record(piece, cut.first, label, start, own_onset))
     require(records, f"{entry.path}: all of it lies before its onset. Name the label for that with --healthy.")
     return records
 
@@ -116,7 +117,7 @@ def report(pieces: Sequence[Piece], cuts: Sequence[Sequence[Record]], plan: Plan
     unused = []
     for piece, records in zip(pieces, cuts, strict=True):
         used = np.minimum(np.diff([record.start for record in records]), window).sum() + window
-        if (rest := len(piece.values) / plan.rate - used) > 0.5 / plan.rate:
+        if (rest := piece.samples / plan.rate - used) > 0.5 / plan.rate:
             unused.append((rest, piece.entry.name))
     if unused:
         has_onsets = plan.healthy is None and any(piece.entry.onset is not None for piece in pieces)
@@ -129,13 +130,13 @@ def report(pieces: Sequence[Piece], cuts: Sequence[Sequence[Record]], plan: Plan
 
 
 def _is_long_fault(piece: Piece, plan: Plan) -> bool:
-    return piece.entry.label != plan.healthy and not cutting.fits_once(len(piece.values), plan.length)
+    return piece.entry.label != plan.healthy and not cutting.fits_once(piece.samples, plan.length)
 
 
 def _onset(piece: Piece, plan: Plan) -> float | None:
     """The manifest's onset or, for a fault longer than a record, a trigger within it."""
     if piece.entry.onset is not None:
         return None if piece.entry.label == plan.healthy else piece.entry.onset
-    end = piece.start + (len(piece.values) - 1) / plan.rate
+    end = piece.start + (piece.samples - 1) / plan.rate
     is_within = piece.trigger is not None and piece.start < piece.trigger < end
     return piece.trigger if is_within and _is_long_fault(piece, plan) else None

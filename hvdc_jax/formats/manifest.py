@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hvdc_jax.data import numerals, tables, units
+from hvdc_jax.data.names import storable
 from hvdc_jax.errors import InputError, listed, require
 from hvdc_jax.formats.read import find_recordings
 
@@ -93,7 +94,7 @@ def _from_folder(folder: Path) -> tuple[list[Entry], list[str]]:
 
 def _text(name: str) -> str:
     """A file's name as text that can be stored. macOS keeps accents apart from their letters."""
-    return unicodedata.normalize("NFC", name.encode(errors="surrogateescape").decode(errors="replace"))
+    return unicodedata.normalize("NFC", storable(name))
 
 
 def _from_manifest(path: Path, encoding: str | None) -> tuple[list[Entry], list[str]]:
@@ -149,7 +150,7 @@ def _facts(table: tables.Table, column: str) -> Sequence[Any]:
 
 def _locate(folder: Path, name: str) -> Path:
     """A manifest typed on Windows has backslashes, and a letter case that need not be the file's."""
-    typed = Path(name.replace("\\", "/").replace("\0", ""))
+    typed = Path(name.replace("\\", "/"))
     path = folder
     try:
         for part in typed.parts:

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from hvdc_jax.data import sheets
+from hvdc_jax.data.names import storable
 from hvdc_jax.data.recording import Recording, check_time
 from hvdc_jax.errors import InputError, require
 from hvdc_jax.files import PathLike
@@ -55,7 +56,7 @@ def read_recording(
         own_rate = (len(recording.time) - 1) / (recording.time[-1] - recording.time[0])
     if sample_rate and abs(own_rate / sample_rate - 1) > 0.01:
         _logger.warning("%s: its own time is used (%g Hz), not the sample rate given.", path, own_rate)
-    return dataclasses.replace(recording, source=str(path))
+    return dataclasses.replace(recording, units=tuple(map(storable, recording.units)), source=str(path))
 
 
 def find_recordings(folder: PathLike) -> list[Path]:
@@ -64,10 +65,12 @@ def find_recordings(folder: PathLike) -> list[Path]:
     found, visited = [], set()
     for parent, folders, names in os.walk(folder, onerror=_refuse_folder, followlinks=True):
         # A link may lead back to a folder above it.
-        folders[:] = [] if Path(parent).resolve() in visited else sorted(filter(is_wanted, folders))
-        if Path(parent).resolve() not in visited:
-            found += _recordings_among([Path(parent, name) for name in names if is_wanted(name)])
-        visited.add(Path(parent).resolve())
+        if (place := Path(parent).resolve()) in visited:
+            folders.clear()
+            continue
+        visited.add(place)
+        folders[:] = sorted(filter(_is_wanted, folders))
+        found += _recordings_among([Path(parent, name) for name in names if _is_wanted(name)])
     return sorted(found)
 
 
@@ -89,7 +92,7 @@ def expand(arguments: Iterable[str]) -> list[str]:
     return [file for file in dict.fromkeys(files) if not _is_companion(Path(file), by_folder[Path(file).parent])]
 
 
-def is_wanted(name: str) -> bool:
+def _is_wanted(name: str) -> bool:
     """False for the files and folders that systems and editors leave behind, and for read-me files."""
     return not _LITTER.fullmatch(name)
 

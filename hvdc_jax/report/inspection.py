@@ -162,7 +162,12 @@ def _channel_rows(channels: tuple[str, ...], units: tuple[str, ...], values: np.
     rows = []
     for name, unit, column in zip(channels, units, values.T, strict=True):
         known = column[np.isfinite(column)].astype(float)
-        sizes = (known.min(), known.max(), np.sqrt(np.mean(known**2))) if known.size else (np.nan,) * 3
+        sizes = (known.min(), known.max(), _rms(known)) if known.size else (np.nan,) * 3
         facts = dict(zip(("min", "max", "rms"), map(float, sizes), strict=True))
         rows.append({"channel": name, "unit": unit, **facts, "missing": len(column) - len(known)})
     return rows
+
+
+def _rms(values: np.ndarray) -> float:
+    peak = np.abs(values).max() or 1.0  # The squares of huge values would overflow.
+    return peak * np.sqrt(np.mean((values / peak) ** 2))

@@ -21,6 +21,7 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "[": "{[}",
     "*": "{*}",
     "\n": " ",
+    "\r": " ",
 }
 
 

@@ -83,6 +83,19 @@ def test_missing_value_markers(tmp_path, data_type, revision, count, is_missing)
     assert np.isnan(record.values[:, 0]).tolist() == [False, is_missing, False]
 
 
+@pytest.mark.parametrize(("skew", "is_noted"), [(2, False), (-250, True)])
+def test_a_skew_that_matters_is_pointed_out(tmp_path, caplog, skew, is_noted):
+    channel = f"{{n}},I{{n}},,,A,1,0,{skew},-32767,32767,1,1,P"
+    record = read_recording(write_comtrade(tmp_path / "r.cfg", COUNTS, channel=channel))
+    np.testing.assert_array_equal(record.values, COUNTS)
+    assert ("skewed by up to" in caplog.text) == is_noted
+
+
+def test_a_part_may_begin_beyond_the_last_date(tmp_path):
+    record = read_recording(write_comtrade(tmp_path / "r.cfg", COUNTS, rates=[(1e-12, 30)]))
+    assert record.start is not None and record.select(slice(9, None)).start is None
+
+
 def test_empty_ascii_fields_are_missing(tmp_path):
     path = write_comtrade(tmp_path / "r.cfg", np.full((3, 2), 8), "ASCII")
     path.with_suffix(".dat").write_text("1,,8,\n2,,,8\n3, , ,\n")
@@ -112,6 +125,7 @@ def test_time_stamps_follow_the_multiplier_and_the_dates_precision(tmp_path, fra
         (b"3,3A", b"900,900A", "declares 900 channels"),
         (b"3,3A", b"2,2A", "malformed"),
         (b"\r\n1\r\n1000", b"\r\n999999999\r\n1000", "malformed"),
+        (b"\r\n1\r\n1000,30", b"\r\n1\r\n1000,30\r\n1000,30", "malformed"),
         (b"1000,30", b"-5,30", "must be positive"),
         (b"3,3A,0D\r\n1,I1,,,A,0.5,1,0,-32767,32767,1,1,P", b"2,2A,0D", "belong to this .cfg|5 fields"),
     ],

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pytest
 
 from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.errors import InputError
-from hvdc_jax.formats import cutting
+from hvdc_jax.formats import cutting, shelf
 from hvdc_jax.formats.importing import import_recordings
 from tests.formats.writers import write_comtrade, write_csv
 
@@ -177,6 +178,28 @@ def test_the_encoding_option_spares_a_manifest_in_unicode(tmp_path, saved_as):
 def test_a_mistyped_healthy_label_is_refused(tmp_path):
     with pytest.raises(InputError, match="'okay' is not among the labels: 'ok'"):
         import_recordings(manifest(tmp_path, "file,label\na.csv,ok\n", a=10), healthy="okay")
+
+
+def test_memory_peaks_near_the_size_of_the_data_set(tmp_path, monkeypatch):
+    monkeypatch.setattr(shelf, "IN_MEMORY_BYTES", 2**16)
+    (tmp_path / "x").mkdir()
+    counts = np.random.default_rng(0).integers(-3000, 3000, (80, 4000, 8))
+    for number, own in enumerate(counts):
+        write_comtrade(tmp_path / f"x/{number:02}.cfg", own)
+    import_recordings(tmp_path)  # Loads the modules.
+    tracemalloc.start()
+    data = import_recordings(tmp_path)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    np.testing.assert_array_equal(data.signals, 0.5 * counts + 1)
+    assert peak < 1.3 * data.signals.nbytes
+
+
+def test_padding_with_nuls_does_not_stop_the_data_set_from_being_saved(tmp_path):
+    write_comtrade(tmp_path / "r.cfg", ramp(10), channel="{n},I\0{n},,,A\0,1,0,0,-99,99,1,1,P")
+    import_recordings(manifest(tmp_path, "file,label\nr.cfg,a\0b\n"), encoding="utf-8").save(tmp_path / "data.h5")
+    data = Dataset.load(tmp_path / "data.h5")
+    assert (data.channels, data.units, data.labels.tolist()) == (("I1", "I2"), ("A", "A"), ["ab"])
 
 
 def test_the_command(tmp_path):

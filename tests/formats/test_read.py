@@ -1,21 +1,15 @@
-import contextlib
 import subprocess
 import sys
 
 import matio
 import numpy as np
-import pandas as pd
 import pytest
 import scipy.io
 
-from hvdc_jax.data.conform import conform
 from hvdc_jax.errors import InputError
 from hvdc_jax.formats.read import find_recordings, read_recording
 from tests.formats import writers
-
-TIME = np.arange(40) / 1000
-VALUES = np.random.default_rng(0).normal(size=(40, 12)).round(4)
-THREE = VALUES[:, :3]
+from tests.formats.damage import THREE, TIME, VALUES, WORKBOOKS
 
 
 def save(path, variables):
@@ -97,6 +91,8 @@ def test_damage_that_would_crash_the_mat_parser(tmp_path, offset, byte):
     path.write_bytes(data[:offset] + bytes([byte]) + data[offset + 1 :])
     with pytest.raises(InputError, match="damaged"):
         read_recording(path, 1000)
+    path.write_bytes(data)
+    np.testing.assert_array_equal(read_recording(path).values, THREE)
 
 
 def test_pscad_parts_must_be_there_and_of_one_run(tmp_path):
@@ -122,46 +118,13 @@ def test_each_recording_is_found_once_and_strangers_are_reported(tmp_path, caplo
     assert ["photo.jpg" in message for message in caplog.messages] == [True]
 
 
-WRITERS = {
-    "ascii.cfg": lambda path: writers.write_comtrade(path, 1000 * THREE, "ASCII", 1 * (THREE > 0)),
-    "binary.cfg": lambda path: writers.write_comtrade(path, 1000 * THREE, "BINARY", 1 * (THREE > 0)),
-    "float.cff": lambda path: writers.write_comtrade(path, THREE, "FLOAT32", rates=[(0, 40)]),
-    "run.inf": lambda path: writers.write_pscad(path, TIME[:5], VALUES[:5]),
-    "small.csv": lambda path: writers.write_csv(path, THREE[:6, :2]),
-    "large.csv": lambda path: writers.write_csv(path, np.tile(THREE[:, :2], (25, 1))),
-    "r.xlsx": lambda path: pd.DataFrame(THREE, TIME).to_excel(path),
-    "r.mat": lambda path: save(path, {"t": TIME, "I": THREE}),
-    "r.npz": lambda path: save(path, {"t": TIME, "I": THREE}),
-    "r.npy": lambda path: np.save(path, THREE),
-}
-
-
-def damaged(data, rng):
-    at = int(len(data) * rng.random() ** 2)  # Headers come first, and deserve most attention.
-    insert = rng.choice([b"", b",", b"\n", b'"', b"-", b"9" * 12, b"1e999", b"nan", b"\xff", rng.bytes(3)])
-    return data[:at] if rng.random() < 0.25 else data[:at] + insert + data[at + rng.integers(4) :]
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", WRITERS)
-def test_a_damaged_file_gives_a_valid_reading_or_a_message(tmp_path, name, trials=120):
-    WRITERS[name](tmp_path / name)
-    read_recording(tmp_path / name, sample_rate=1000)
-    originals = {path: path.read_bytes() for path in sorted(tmp_path.iterdir())}
-    rng = np.random.default_rng(0)
-    for trial in range(trials):
-        path, data = list(originals.items())[trial % len(originals)]
-        path.write_bytes(damaged(data, rng))
-        try:
-            record = read_recording(tmp_path / name, sample_rate=1000)
-        except InputError as error:
-            assert name in str(error)
-        else:
-            assert record.values.shape == (len(record.time), len(set(record.channels)))
-            assert len(record.units) == len(record.channels) and (np.diff(record.time) > 0).all()
-            with contextlib.suppress(InputError):
-                assert np.isfinite(conform(record, record.channels, record.units, 500)[1]).all()
-        path.write_bytes(data)
+@pytest.mark.parametrize("suffix", [".xls", ".xlsb", ".ods"])
+def test_other_kinds_of_workbook(suffix):
+    """xlwt, pyxlsbwriter and odfpy wrote these files."""
+    record, rows = read_recording(WORKBOOKS / f"run{suffix}"), np.arange(12)
+    assert (record.channels, record.units) == (("Ia", "Ü"), ("kA", "kV"))
+    np.testing.assert_allclose(record.time, rows / 2000)
+    np.testing.assert_array_equal(record.values, np.column_stack([rows / 4 - 1, 400 + rows]))
 
 
 def test_importing_needs_no_jax():

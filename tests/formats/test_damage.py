@@ -1,0 +1,53 @@
+"""A damaged file gives a valid reading or our own error. HVDC_JAX_TRIALS=5000 makes a long campaign of it."""
+
+import os
+import zipfile
+
+import numpy as np
+import pytest
+
+from hvdc_jax.data.isolation import Allowance, parse_apart
+from hvdc_jax.errors import InputError
+from hvdc_jax.formats.read import read_recording
+from tests.formats import damage
+
+TRIALS = int(os.environ.get("HVDC_JAX_TRIALS", 60))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", damage.SAMPLES)
+def test_a_damaged_file_gives_a_valid_reading_or_a_message(tmp_path, name):
+    originals = list(damage.write_sample(tmp_path, name).items())
+    damage.use(tmp_path / name)
+    refused = 0
+    for seed in range(TRIALS):
+        path, data = originals[seed % len(originals)]
+        path.write_bytes(damage.damaged(data, np.random.default_rng(seed)))
+        try:
+            damage.use(tmp_path / name)
+        except InputError as error:
+            assert name in str(error)
+            refused += 1
+        path.write_bytes(data)
+    assert 0 < refused < TRIALS
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [("crash", "crashed"), ("hang", "does not finish"), ("swell", "too much memory")],
+)
+def test_a_parser_that_runs_wild_is_stopped_and_the_next_file_is_read(fault, cause):
+    path = damage.WORKBOOKS / "run.ods"
+    allowance = Allowance(seconds=0.2 if fault == "hang" else 60, memory=2**25)
+    with pytest.raises(InputError, match=cause):
+        parse_apart(f"tests.formats.wild_parsers:{fault}", path, "a workbook", allowance)
+    assert read_recording(path).values.shape == (12, 2)
+
+
+@pytest.mark.parametrize(("kind", "count"), [("<U1", 3), ("<U0", 10**12)], ids=["no letters", "no length"])
+def test_strings_that_python_cannot_hold(tmp_path, kind, count):
+    with zipfile.ZipFile(tmp_path / "r.npz", "w") as archive, archive.open("names.npy", "w") as member:
+        np.lib.format.write_array_header_1_0(member, {"descr": kind, "fortran_order": False, "shape": (count,)})
+        member.write(b"\xff" * 12)
+    with pytest.raises(InputError, match=r"r\.npz"):
+        read_recording(tmp_path / "r.npz")
