@@ -1,14 +1,20 @@
 """A model's fields in a folder: model.json and an Orbax checkpoint. docs/files.md describes the layout."""
 
+import contextlib
 import dataclasses
 import json
+import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import jax
 import numpy as np
 
+from hvdc_jax.diagnosis import consistency
 from hvdc_jax.diagnosis.calibration import Calibration
 from hvdc_jax.diagnosis.novelty import Envelope
+from hvdc_jax.diagnosis.stored_arrays import file_within, read_tree
 from hvdc_jax.errors import InputError, require
 from hvdc_jax.files import PathLike, check_format, refuse_existing, staged
 from hvdc_jax.training import table
@@ -16,7 +22,10 @@ from hvdc_jax.training import table
 FORMAT_VERSION = 1
 DESCRIPTION = "model.json"
 _ARRAYS = "checkpoint"
+_SPARE_BYTES = 2**17  # For the small files beside the arrays.
 _PLAIN = ("channels", "units", "sample_rate", "samples", "healthy")
+
+Loaded = TypeVar("Loaded")
 
 
 def check_target(path: PathLike, overwrite: bool) -> None:
@@ -49,39 +58,58 @@ def write(path: PathLike, fields: dict[str, Any], overwrite: bool) -> None:
     arrays = {"variables": fields["variables"]}
     if envelope is not None:
         arrays["envelope"] = {name: part for name, part in vars(envelope).items() if part is not None}
+    size = sum(getattr(leaf, "nbytes", 0) for leaf in jax.tree.leaves(arrays))
     with staged(path) as draft:
-        draft.mkdir()
-        orbax.save(draft / _ARRAYS, arrays)
-        (draft / DESCRIPTION).write_text(json.dumps(description, indent=1, ensure_ascii=False), "utf-8")
+        try:
+            draft.mkdir()
+            # Orbax's threads print traces when a write fails, so a plain file first shows that there is room.
+            (draft / DESCRIPTION).write_bytes(bytes(size + _SPARE_BYTES))
+            (draft / DESCRIPTION).write_text(json.dumps(description, indent=1, ensure_ascii=False), "utf-8")
+            orbax.save(draft / _ARRAYS, arrays)
+        except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
+            raise OSError(f"{path} could not be written: {_first_words(error)}.") from error
 
 
-def read(path: PathLike) -> dict[str, Any]:
-    """The arguments for `Model`."""
-    from orbax.checkpoint import v1 as orbax
-
-    folder = Path(path).resolve()  # Orbax takes no relative path.
+def read(path: PathLike, build: Callable[..., Loaded]) -> Loaded:
+    """The `Model` that `build` makes of the stored fields, if they fit one another."""
+    folder = Path(path).resolve()
     require(folder.exists(), f"{path}: no such model.")
     require((folder / DESCRIPTION).is_file(), f"{path} is not a hvdc_jax model: it has no {DESCRIPTION}.")
-    try:
-        description = json.loads((folder / DESCRIPTION).read_text("utf-8"))
-        check_format(path, "model", description.get("format"), description.get("format_version"), FORMAT_VERSION)
-        require(
-            description["method"] in table.METHODS,
-            f"{path} needs the method {description['method']!r}. Call hvdc_jax.register with it before loading.",
-        )
-        arrays: Any = orbax.load(folder / _ARRAYS)
+    with _as_damage(path):
+        description = json.loads(file_within(folder, folder / DESCRIPTION))
+    description = description if isinstance(description, dict) else {}
+    check_format(path, "model", description.get("format"), description.get("format_version"), FORMAT_VERSION)
+    name = description.get("method")
+    require(
+        not isinstance(name, str) or name in table.METHODS,
+        f"{path} needs the method {name!r}. Call hvdc_jax.register with it before loading, or upgrade hvdc_jax.",
+    )
+    with _as_damage(path):
+        arrays = read_tree(folder, folder / _ARRAYS / "state")
         plain = {name: description[name] for name in _PLAIN}
-        return plain | {
-            "method": table.resolve(description["method"], description["settings"]),
-            "variables": arrays["variables"],
-            "classes": np.array(description["classes"]),
-            "channels": tuple(plain["channels"]),
-            "units": tuple(plain["units"]),
-            "calibration": description["calibration"] and Calibration(**description["calibration"]),
-            "envelope": Envelope(**arrays["envelope"]) if "envelope" in arrays else None,
-        }
-    except InputError:
-        raise
-    except Exception as error:  # Orbax and TensorStore raise many kinds, some of them plain `Exception`.
-        cause = (str(error).splitlines() or [""])[0][:200]
-        raise InputError(f"{path} is damaged: {type(error).__name__}: {cause}") from None
+        model = build(
+            method=table.resolve(description["method"], description["settings"]),
+            variables=arrays["variables"],
+            classes=np.array(description["classes"]),
+            calibration=description["calibration"] and Calibration(**description["calibration"]),
+            envelope=Envelope(**arrays["envelope"]) if "envelope" in arrays else None,
+            **plain | {"channels": tuple(plain["channels"]), "units": tuple(plain["units"])},
+        )
+        consistency.check(model)
+    return model
+
+
+@contextlib.contextmanager
+def _as_damage(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error}") from None
+    except Exception as error:  # A damaged file can make a parser raise nearly anything.
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else _first_words(error)
+        raise InputError(f"{path} is damaged: {cause}. Copy it again, or train it anew.") from None
+
+
+def _first_words(error: Exception) -> str:
+    """TensorStore ends its messages with lists of its source lines."""
+    return re.split(r"\n| \[\w+[ =]\w*=?'| \(https:", str(error))[0][:240].rstrip(".") or type(error).__name__

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from hvdc_jax.diagnosis.model import Model
 from hvdc_jax.files import PathLike, refuse_existing, staged
-from hvdc_jax.training.method import record_scores, window_scores
+from hvdc_jax.training.method import record_logits
 
 FORMAT_VERSION = 1
 
@@ -19,8 +19,7 @@ def export(model: Model, path: PathLike, overwrite: bool = False) -> None:
     refuse_existing(path, overwrite)
 
     def of_record(record: jax.Array) -> tuple[jax.Array, jax.Array]:
-        signals = model.method.preprocessing.decimate(record[None])
-        logits = record_scores(window_scores(model.network, model.window, model.variables, signals))[0]
+        logits = record_logits(model.network, model.method.preprocessing, model.window, model.variables, record)
         # The file cannot raise an error, and a network may turn NaN into a confident answer.
         chances = jnp.where(jnp.isfinite(record).all(), jax.nn.softmax(logits / model.temperature), jnp.nan)
         return chances, logits.argmax()

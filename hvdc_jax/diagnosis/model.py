@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from hvdc_jax.data.dataset import Dataset, Label, as_signals, check_finite
 from hvdc_jax.data.recording import Recording
-from hvdc_jax.diagnosis import checkpoint
+from hvdc_jax.diagnosis import checkpoint, single
 from hvdc_jax.diagnosis.calibration import Calibration, probabilities
 from hvdc_jax.diagnosis.novelty import Envelope
 from hvdc_jax.errors import InputError, require
@@ -74,24 +75,19 @@ class Model:
     @classmethod
     def load(cls, path: PathLike) -> "Model":
         """Restores a model that `save` wrote."""
-        return cls(**checkpoint.read(path))
+        return checkpoint.read(path, cls)
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Writes a folder with an Orbax checkpoint."""
-        checkpoint.write(path, {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}, overwrite)
+        checkpoint.write(path, self.__getstate__(), overwrite)
 
     def predict(self, signals: ArrayLike) -> np.ndarray:
         """The label of each [time, channel] record. Unlike `diagnose`, it never answers "unknown"."""
-        return self.classes[self.predict_proba(signals).argmax(axis=-1)]
+        return self.classes[self._logits(signals).argmax(axis=-1)]
 
     def predict_proba(self, signals: ArrayLike) -> np.ndarray:
         """[record, class] probabilities for [record, time, channel] signals in the model's units."""
-        lone = getattr(signals, "shape", ())[1:] == (len(self.channels),)  # One [time, channel] record.
-        records = as_signals(np.asarray(signals)[None] if lone else signals)
-        self._check(records)
-        result = probabilities(self._logits(self.method.preprocessing.decimate(records)), self.temperature)
-        require(np.isfinite(result).all(), "The signals are too large for this model. Check their units.")
-        return result[0] if lone else result
+        return probabilities(self._logits(signals), self.temperature)
 
     def details(self, signals: ArrayLike) -> pd.DataFrame:
         """A row per record: `label`, `confidence`, and what else the method tells, such as `switch` or `position`."""
@@ -143,6 +139,30 @@ class Model:
     def _placed(self) -> Variables:
         return jax.device_put(self.variables)
 
+    @functools.cached_property
+    def _score_one(self) -> single.Scorer:
+        parts = self.network, self.method.preprocessing
+        return single.on_host(*parts, self.variables) or single.on_device(*parts, self.window, self._placed)
+
+    def _logits(self, signals: ArrayLike) -> np.ndarray:
+        if isinstance(signals, np.ndarray) and self._is_plain_record(signals):
+            one = self._score_one(signals if signals.ndim == 2 else signals[0])
+            if math.isfinite(one[one.argmax()]):
+                return one if signals.ndim == 2 else one[None]
+        lone = getattr(signals, "shape", ())[1:] == (len(self.channels),)  # One [time, channel] record.
+        records = as_signals(np.asarray(signals)[None] if lone else signals)
+        self._check(records)
+        with np.errstate(over="ignore", invalid="ignore"):
+            logits = self._score_one(records[0])[None] if len(records) == 1 else self._score_many(records)
+        require(np.isfinite(logits.max(axis=-1)).all(), "The signals are too large for this model. Check their units.")
+        return logits[0] if lone else logits
+
+    def _is_plain_record(self, signals: np.ndarray) -> bool:
+        """Whether they are one record that needs no conversion. The full checks take as long as a small network."""
+        shape = (self.samples, len(self.channels))
+        fits = type(signals) is np.ndarray and signals.dtype == np.float32 and signals.shape in (shape, (1, *shape))
+        return fits and math.isfinite(np.vdot(signals, signals))
+
     def _check(self, records: np.ndarray) -> None:
         _, samples, channels = records.shape
         decimation = self.method.preprocessing.decimation
@@ -155,7 +175,8 @@ class Model:
         )
         check_finite(records, self.channels)
 
-    def _logits(self, records: np.ndarray) -> np.ndarray:
+    def _score_many(self, records: np.ndarray) -> np.ndarray:
+        records = self.method.preprocessing.decimate(records)
         # Blocks of a power of two keep the number of compiled programs small.
         most = 1 << max(_BLOCK_BYTES // records[0].nbytes, 1).bit_length() - 1
         size = min(most, 1 << (len(records) - 1).bit_length())
@@ -165,6 +186,10 @@ class Model:
             padded = block if len(block) == size else np.resize(block, (size, *block.shape[1:]))
             scores.append(np.asarray(_window_scores(self.network, self.window, self._placed, padded))[: len(block)])
         return record_scores(np.concatenate(scores))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The fields alone, since compiled programs cannot be pickled."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def __repr__(self) -> str:
         return (

@@ -46,6 +46,8 @@ class Rocket(nn.Module):
         kernels = self.variable(
             "constants", "kernels", lambda: _draw_kernels(self.make_rng("params"), shape, mixing)
         ).value
+        if kernels.shape != shape:  # Flax checks the shapes of parameters only.
+            raise ValueError(f"the kernels have shape {kernels.shape}, not {shape}")
         thresholds = self.variable(
             "constants", "thresholds", lambda: _draw_levels(self.make_rng("params"), x, taps, kernels)
         ).value

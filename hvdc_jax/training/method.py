@@ -111,6 +111,13 @@ def record_scores(scores: Any) -> Any:
     return scores.mean(axis=-2)
 
 
+def record_logits(
+    network: nn.Module, preprocessing: Preprocessing, length: int, variables: Variables, record: jax.Array
+) -> jax.Array:
+    """[class] logits of one raw [time, channel] record."""
+    return record_scores(window_scores(network, length, variables, preprocessing.decimate(record[None])))[0]
+
+
 def over_windows(
     function: Callable[[jax.Array, Variables], jax.Array],
     length: int,

@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import re
 import subprocess
@@ -13,9 +12,9 @@ import pytest
 from jax import lax
 
 import hvdc_jax as hj
-from hvdc_jax.diagnosis.calibration import Calibration
 from hvdc_jax.training import table
 from tests.commands import run
+from tests.diagnosis.untrained import DATA, untrained
 from tests.toys import three_phase, write_csv
 
 onnx = pytest.importorskip("onnx")
@@ -23,8 +22,6 @@ onnxruntime = pytest.importorskip("onnxruntime")
 
 ROOT = Path(__file__).resolve().parents[2]
 STORED = ROOT / "tests" / "format_1" / "model"
-DATA = three_phase(per_class=2, samples=61, aligned=False)
-SMALL = {"widths": (4, 8), "kernels": 8, "dilations": 2, "dense": 8, "window": 40, "stride": 3, "pool": 2}
 X = np.random.default_rng(0).normal(size=(4, 6, 3)).astype(np.float32)
 INDICES = np.array([[0, 5, -1], [9, 2, 2], [1, 1, 3], [4, 0, 2]], np.int32)
 
@@ -42,22 +39,6 @@ def translated(function, inputs, outputs, **options):
     return session(translate(function, inputs, outputs, {}, **options))
 
 
-def untrained(method, data=DATA):
-    """Random weights and every stage of preprocessing, which test the translation as well as trained ones do."""
-    rng = np.random.default_rng(0)
-    method = method.configured({"decimation": 2})
-    model = hj.Model.of(method, {}, data)
-    shapes = jax.eval_shape(model.network.init, jax.random.key(0), jnp.zeros((2, model.window, 3)))
-
-    def draw(path, array):
-        values = rng.normal(0, np.prod(array.shape[:-1]) ** -0.5, array.shape).astype(np.float32)
-        return abs(values) + 0.5 if path[-1].key in ("var", "spreads") else values
-
-    scaling = {"offset": [0.1, 0, -0.2], "gain": [1, 2, 0.5], "knee": [0.1, 0, 0], "mixing": np.eye(3) + 0.2}
-    variables = jax.tree.map_with_path(draw, shapes) | {"scaling": {k: np.float32(v) for k, v in scaling.items()}}
-    return dataclasses.replace(model, variables=variables, calibration=Calibration(2.0, 1.0, 6))
-
-
 class Mine(nn.Module):
     classes: int = 0
 
@@ -71,8 +52,7 @@ class Mine(nn.Module):
 
 @pytest.mark.parametrize("name", ["rocket", "softmax", "cnn", "ae_dnn", "fc", "rnn", "lstm", "drncnn", "mine"])
 def test_the_file_gives_the_models_answers(name, tmp_path):
-    method = table.METHODS.get(name) or hj.Method(name, Mine())
-    model = untrained(method.configured({key: value for key, value in SMALL.items() if method.settings.get(key)}))
+    model = untrained(table.METHODS.get(name) or hj.Method(name, Mine()))
     hj.export(model, tmp_path / "model.onnx")
     exported, expected = session((tmp_path / "model.onnx").read_bytes()), model.predict_proba(DATA.signals)
     assert np.ptp(expected, axis=0).max() > 1e-3
