@@ -12,6 +12,7 @@ from hvdc_jax.data.sheets import check_bytes
 from hvdc_jax.errors import require
 
 MAX_CELLS = 50_000_000
+_SPREADSHEET_COLUMNS = 2**14
 
 
 def load_grids(path: Path) -> dict[str, tuple[list[list[Any]], str]]:
@@ -19,10 +20,13 @@ def load_grids(path: Path) -> dict[str, tuple[list[list[Any]], str]]:
     if zipfile.is_zipfile(path):
         _check_size(path)
     with python_calamine.CalamineWorkbook.from_path(path) as book:
-        return {
-            name: _without_errors(book.get_sheet_by_name(name).to_python(skip_empty_area=False, preserve_errors=True))
-            for name in book.sheet_names
-        }
+        return {name: _without_errors(_grid(book.get_sheet_by_name(name))) for name in book.sheet_names}
+
+
+def _grid(sheet: python_calamine.CalamineSheet) -> list[list[Any]]:
+    if sheet.end and sheet.end[1] >= _SPREADSHEET_COLUMNS:
+        raise ValueError(f"a cell lies in column {sheet.end[1] + 1:,}")
+    return sheet.to_python(skip_empty_area=False, preserve_errors=True)
 
 
 def _without_errors(grid: list[list[Any]]) -> tuple[list[list[Any]], str]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -32,13 +33,25 @@ def read_numpy(path: Path, table: str | None) -> Columns:
     with parsing("a NumPy file of plain numbers"):
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
-                sheets.check_bytes(sum(member.file_size for member in archive.infolist()))
-            with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-                variables = dict(archive)
+                members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+                sheets.check_bytes(sum(member.file_size for member in members))
+                variables = {member.filename.removesuffix(".npy"): _unpack(archive, member) for member in members}
         else:  # Mapping it checks the declared shape against the file, and reads nothing yet.
             variables = {"": np.lib.format.open_memmap(path, mode="r")}
         leaves = flatten(variables)
     return _columns(path, leaves, table)
+
+
+def _unpack(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
+    """NumPy allocates whatever a header declares, so that is checked first."""
+    npy = np.lib.format
+    with archive.open(member) as file:
+        read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        shape, _, dtype = read_header(file)
+        if math.prod(shape) * max(dtype.itemsize, 1) > member.file_size:
+            raise ValueError(f"{member.filename} is too short for the shape {shape}")
+        file.seek(0)
+        return npy.read_array(file, allow_pickle=False)
 
 
 def _columns(path: Path, leaves: dict[str, Any], table: str | None) -> Columns:

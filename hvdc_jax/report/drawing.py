@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import math
+import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -27,6 +28,7 @@ _STYLE = {
     "pdf.fonttype": 42,
 }
 _MOST_POINTS = 1200
+_LETTERS_PER_INCH = 11
 
 
 @contextlib.contextmanager
@@ -63,7 +65,8 @@ def short(text: object, most: int = 28) -> str:
 
 
 def with_unit(channel: str, unit: str) -> str:
-    return f"{short(channel)} ({unit})" if unit else short(channel)
+    """A channel's name and unit, cut to fit a figure."""
+    return f"{short(channel)} ({short(unit)})" if unit else short(channel)
 
 
 def trace(axes: Axes, time: np.ndarray, values: np.ndarray, **line: object) -> list:
@@ -83,6 +86,10 @@ def legend(figure: Figure, handles: Sequence, names: Sequence[object]) -> None:
 
 
 def save(figure: Figure, path: PathLike, overwrite: bool = True) -> None:
+    """Writes a figure in the format that the name ends in."""
     require(Path(path).suffix.lower() in IMAGE_SUFFIXES, f"{path}: a plot's name ends in .png, .pdf or .svg.")
+    for title in figure.texts:
+        if title.get_wrap():  # Matplotlib's own wrapping takes $...$ for a formula, whatever the style says.
+            title.set(wrap=False, text=textwrap.fill(title.get_text(), int(_LETTERS_PER_INCH * figure.get_figwidth())))
     with staged(path, overwrite) as draft:
         figure.savefig(draft)

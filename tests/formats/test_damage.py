@@ -44,10 +44,12 @@ def test_a_parser_that_runs_wild_is_stopped_and_the_next_file_is_read(fault, cau
     assert read_recording(path).values.shape == (12, 2)
 
 
-@pytest.mark.parametrize(("kind", "count"), [("<U1", 3), ("<U0", 10**12)], ids=["no letters", "no length"])
-def test_strings_that_python_cannot_hold(tmp_path, kind, count):
+@pytest.mark.parametrize(
+    ("kind", "count", "cause"), [("<U1", 3, "damaged"), ("<U0", 10**12, "too short"), ("<f8", 10**12, "too short")]
+)
+def test_arrays_that_python_cannot_hold(tmp_path, kind, count, cause):
     with zipfile.ZipFile(tmp_path / "r.npz", "w") as archive, archive.open("names.npy", "w") as member:
         np.lib.format.write_array_header_1_0(member, {"descr": kind, "fortran_order": False, "shape": (count,)})
         member.write(b"\xff" * 12)
-    with pytest.raises(InputError, match=r"r\.npz"):
+    with pytest.raises(InputError, match=cause):
         read_recording(tmp_path / "r.npz")
