@@ -1,22 +1,40 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DEMO := sweep --config=demo --workdir=runs/demo
 
-.PHONY: demo test lint
+.PHONY: demo test lint wheel wheel-demo
 
 demo: .venv/installed
-	$(BIN)/hvdc-jax sweep --config=demo --workdir=runs/demo
+	$(BIN)/hvdc-jax $(DEMO)
 
 test: .venv/installed-test
 	$(BIN)/python -m pytest -n 2 --dist loadfile
 
 # mypy and import-linter see experiments/ and configs/ as parts of the package only in an installed tree.
-lint: .venv/installed-test
+lint: wheel
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	rm -rf build
-	$(BIN)/python -m pip install --quiet --no-deps --no-compile --target build/tree .
+	$(BIN)/python -m pip install --quiet --no-deps --no-compile --target build/tree dist/*.whl
 	cd build/tree && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache hvdc_jax
 	cd build/tree && ../../$(BIN)/lint-imports ../../pyproject.toml
+
+# The wheel is built from the sdist, so it shows what either of them lacks.
+wheel: .venv/installed-test
+	rm -rf build dist
+	$(BIN)/python -m build --quiet
+
+# The new environment borrows the dependencies through a .pth file. Python does not follow the .pth files of a
+# folder that is added so, and the editable install of the checkout stays out of sight.
+SITE := -c "import sysconfig; print(sysconfig.get_path('purelib'))"
+wheel-demo: wheel
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; unset PYTHONPATH; \
+	$(BIN)/python -m venv --without-pip "$$scratch/env"; \
+	$(BIN)/python -m pip --python "$$scratch/env/bin/python" install --quiet --no-deps dist/*.whl; \
+	$(BIN)/python $(SITE) > "$$("$$scratch/env/bin/python" $(SITE))/dependencies.pth"; \
+	mkdir "$$scratch/empty földer"; cd "$$scratch/empty földer"; \
+	../env/bin/python -c "import hvdc_jax, sys; assert hvdc_jax.__file__.startswith(sys.prefix), hvdc_jax"; \
+	../env/bin/hvdc-jax $(DEMO); \
+	test -s runs/demo/report.html
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
