@@ -13,6 +13,7 @@ ATTENUATION_DB = 70.0
 _PREDICTOR_ORDER = 16
 _MARGIN = 8  # Predicted samples kept beyond each end, since a spline is poor near its own ends.
 _BLOCK_VALUES = 500_000
+_BAND_OUTPUTS = 32
 
 
 def resample(signals: np.ndarray, from_rate: float, to_rate: float) -> np.ndarray:
@@ -32,10 +33,12 @@ def resample(signals: np.ndarray, from_rate: float, to_rate: float) -> np.ndarra
     count = math.floor((samples - 1) / ratio + 1e-6) + 1
     records = signals.reshape(-1, samples, channels)
     result = np.empty((len(records), count, channels), np.float32)
+    taps = _low_pass(min(ratio, samples))  # Beyond this one sample is left, and the filter would only grow.
     block = max(1, _BLOCK_VALUES // (samples * channels))  # Bounds the float64 working copies.
     for first in range(0, len(records), block):
-        smooth = _low_pass(records[first : first + block].astype(np.float64), ratio)
-        result[first : first + block] = _pick(smooth, ratio, count)
+        series = records[first : first + block].swapaxes(1, 2).astype(np.float64, order="C").reshape(-1, samples)
+        picked = _pick(_extended(series, len(taps) // 2 + _MARGIN, ratio), taps, ratio, count)
+        result[first : first + block] = picked.reshape(-1, channels, count).swapaxes(1, 2)
     return result.reshape(*batch, count, channels)
 
 
@@ -54,63 +57,75 @@ def resample_uneven(time: np.ndarray, values: np.ndarray, to_rate: float) -> np.
     return resample(curve(elapsed, values)(grid), rate, to_rate)
 
 
-def _low_pass(records: np.ndarray, ratio: float) -> np.ndarray:
-    """Removes from [record, time, channel] what a rate `ratio` times lower cannot hold. Adds the margins."""
-    from scipy import signal
+def _low_pass(ratio: float) -> np.ndarray:
+    """Taps that remove what a rate `ratio` times lower cannot hold.
 
-    ratio = min(ratio, records.shape[1])  # Beyond this one sample is left, and the filter would only grow.
-    taps = np.ones(1)
-    if ratio > 1 + RATE_TOLERANCE:
-        length, beta = signal.kaiserord(ATTENUATION_DB, 2 * (STOP_BAND - PASS_BAND) / ratio)
-        taps = signal.firwin(length | 1, (PASS_BAND + STOP_BAND) / 2, window=("kaiser", beta), fs=ratio)
-    before = _continuation(records[:, ::-1], len(taps) // 2 + _MARGIN, ratio)[:, ::-1]
-    after = _continuation(records, len(taps) // 2 + _MARGIN, ratio)
-    padded = np.concatenate([before, records, after], axis=1)
-    return signal.oaconvolve(padded, taps[None, :, None], mode="valid", axes=1)
+    These are Kaiser's formulas, as in `scipy.signal`, whose import takes longer than a diagnosis.
+    """
+    if ratio <= 1 + RATE_TOLERANCE:
+        return np.ones(1)
+    transition = 2 * np.pi * (STOP_BAND - PASS_BAND) / ratio
+    length = math.ceil((ATTENUATION_DB - 7.95) / 2.285 / transition + 1) | 1
+    taps = np.sinc((PASS_BAND + STOP_BAND) / ratio * (np.arange(length) - length // 2))
+    taps *= np.kaiser(length, 0.1102 * (ATTENUATION_DB - 8.7))
+    return taps / taps.sum()
 
 
-def _continuation(records: np.ndarray, length: int, ratio: float) -> np.ndarray:
-    """The `length` samples that would follow the records, by linear prediction.
+def _extended(series: np.ndarray, length: int, ratio: float) -> np.ndarray:
+    """[series, time] with `length` predicted samples before and after."""
+    before = _continuation(series[:, ::-1], length, ratio)[:, ::-1]
+    return np.concatenate([before, series, _continuation(series, length, ratio)], axis=1)
+
+
+def _continuation(series: np.ndarray, length: int, ratio: float) -> np.ndarray:
+    """The `length` samples that would follow each series, by linear prediction.
 
     Padding with zeros or a mirror image bends the waveform at its ends and lets ripple through there.
     Predicting from every `stride`-th sample keeps the predictor short at any ratio.
     """
-    count, samples, channels = records.shape
+    count, samples = series.shape
     stride = max(1, min(int(ratio / 2), samples // 16))
     steps = min(samples // stride, 8 * _PREDICTOR_ORDER)
-    recent = records[:, -steps * stride :].reshape(count, steps, stride, channels)
-    level = recent.mean(axis=(1, 2), keepdims=True)
-    series = np.moveaxis(recent - level, 1, 0)  # [step, record, phase, channel]
-    weights = _burg(series, min(_PREDICTOR_ORDER, steps // 2))[::-1]
+    level = series[:, -steps * stride :].mean(axis=1, keepdims=True)
+    recent, order = series[:, -steps * stride :] - level, min(_PREDICTOR_ORDER, steps // 2)
+    weights = _burg(recent, order, stride)[:, None, ::-1].copy()
     ahead = -(-length // stride)
-    series = np.concatenate([series[-len(weights) :], np.empty((ahead, *series.shape[1:]))])
+    phases = np.concatenate([recent.reshape(count, steps, stride)[:, -order:], np.empty((count, ahead, stride))], 1)
     for step in range(ahead):
-        series[step + len(weights)] = np.einsum("krc,krpc->rpc", weights, series[step : step + len(weights)])
-    return (np.moveaxis(series[-ahead:], 0, 1) + level).reshape(count, -1, channels)[:, :length]
+        phases[:, step + order] = (weights @ phases[:, step : step + order])[:, 0]
+    return phases[:, order:].reshape(count, -1)[:, :length] + level
 
 
-def _burg(series: np.ndarray, order: int) -> np.ndarray:
-    """[lag, record, channel] weights that predict a step from those before it. Burg's are always stable."""
-
-    def dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return np.einsum("srpc,srpc->rc", first, second)
-
+def _burg(series: np.ndarray, order: int, stride: int) -> np.ndarray:
+    """[series, lag] weights that predict a sample from each `stride`-th before it. Burg's are always stable."""
     forward = backward = series
-    weights = np.zeros((0, series.shape[1], series.shape[3]))
-    floor = 1e-12 * dot(series, series) + 1e-300  # Stops at rounding noise, and at a constant channel.
+    weights = np.zeros((len(series), 0))
+    floor = 1e-12 * np.vecdot(series, series) + 1e-300  # Stops at rounding noise, and at a constant channel.
     for _ in range(order):
-        forward, backward = forward[1:], backward[:-1]
-        reflection = 2 * dot(forward, backward) / (dot(forward, forward) + dot(backward, backward) + floor)
-        weights = np.concatenate([weights - reflection * weights[::-1], reflection[None]])
-        forward, backward = forward - reflection[:, None] * backward, backward - reflection[:, None] * forward
+        forward, backward = forward[:, stride:], backward[:, :-stride]
+        power = np.vecdot(forward, forward) + np.vecdot(backward, backward) + floor
+        reflection = (2 * np.vecdot(forward, backward) / power)[:, None]
+        weights = np.concatenate([weights - reflection * weights[:, ::-1], reflection], axis=1)
+        forward, backward = forward - reflection * backward, backward - reflection * forward
     return weights
 
 
-def _pick(records: np.ndarray, ratio: float, count: int) -> np.ndarray:
-    """Every `ratio`-th sample, interpolated where that falls between two."""
-    from scipy import interpolate
-
+def _pick(extended: np.ndarray, taps: np.ndarray, ratio: float, count: int) -> np.ndarray:
+    """Every `ratio`-th sample of the filtered series, interpolated where that falls between two."""
     if math.isclose(ratio, round(ratio), rel_tol=1e-12):
-        return records[:, _MARGIN :: round(ratio)][:, :count]
-    spline = interpolate.make_interp_spline(np.arange(records.shape[1]) - _MARGIN, records, k=7, axis=1)
+        return _filter_at_steps(extended[:, _MARGIN:], taps, round(ratio), count)
+    from scipy import interpolate, signal
+
+    smooth = signal.oaconvolve(extended, taps[None], mode="valid", axes=1)
+    spline = interpolate.make_interp_spline(np.arange(smooth.shape[1]) - _MARGIN, smooth, k=7, axis=1)
     return spline(np.arange(count) * ratio)
+
+
+def _filter_at_steps(series: np.ndarray, taps: np.ndarray, step: int, count: int) -> np.ndarray:
+    """Works out only the outputs that are kept, a few at a time, as products with a banded matrix."""
+    size = max(1, min(_BAND_OUTPUTS, count, _BLOCK_VALUES // len(taps)))
+    band = np.zeros((size, (size - 1) * step + len(taps)))
+    for output, row in enumerate(band):
+        row[output * step :][: len(taps)] = taps
+    parts = (series[:, first * step :][:, : band.shape[1]] for first in range(0, count, size))
+    return np.concatenate([part @ band[:, : part.shape[1]].T for part in parts], axis=1)[:, :count]
