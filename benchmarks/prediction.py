@@ -73,7 +73,8 @@ def _layers(model: hj.Model) -> Iterator[nn.Module]:
             yield fill(nn.Linear(*params[key]["kernel"].shape), **params[key])
             yield from [nn.Hardtanh(0, 1)] * (key != "head")
         return
-    *layers, head = torch_peers.network(name, model.method.settings, model.window, len(model.channels), _CLASSES)
+    whole: Any = torch_peers.network(name, model.method.settings, model.window, len(model.channels), _CLASSES)
+    *layers, head = whole
     kernel = params["head"]["kernel"]
     if name == "cnn":
         fill(layers[0], **params["conv"])

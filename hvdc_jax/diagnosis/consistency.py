@@ -37,7 +37,11 @@ def _check_description(model: Any) -> None:
 def _check_network(model: Any) -> None:
     network, variables, channels = model.network, model.variables, len(model.channels)
     by_channel, by_sample = (channels,), (model.window, channels)
-    allowed = {"offset": [by_channel, by_sample], "gain": [by_channel, by_sample], "knee": [by_channel]}
+    allowed: dict[str, list] = {
+        "offset": [by_channel, by_sample],
+        "gain": [by_channel, by_sample],
+        "knee": [by_channel],
+    }
     for name, part in variables["scaling"].items():
         _expect_shape(f"scaling's {name}", part, *allowed.get(name, [by_channel * 2]))
     window = jax.ShapeDtypeStruct((1, *by_sample), np.float32)
@@ -69,7 +73,8 @@ def _check_envelope(envelope: Envelope, samples: int, channels: int) -> None:
 
 
 def _expect_shape(name: str, array: np.ndarray | None, *shapes: tuple[int, ...]) -> None:
-    _expect(array is None or array.shape in shapes, f"its {name} has shape {np.shape(array)}, not {shapes[-1]}")
+    if array is not None:
+        _expect(array.shape in shapes, f"its {name} has shape {array.shape}, not {shapes[-1]}")
 
 
 def _expect(condition: bool, cause: str) -> None:

@@ -124,7 +124,7 @@ class Graph:
         inner = dataclasses.replace(self, nodes=[])
         names = [next(self.fresh) for _ in [*state, *series]]
         results = [inner.op("Identity", result) for result in inner.call(body, [*fixed, *names])]
-        ends = (
+        takes, gives = (
             [_declared(name, array.dtype, array.shape) for name, array in zip(*side, strict=True)]
             for side in ((names, body.in_avals[len(fixed) :]), (results, body.out_avals))
         )
@@ -134,7 +134,7 @@ class Graph:
             "Scan",
             list(map(self.name, [*state, *series])),
             outputs,
-            body=helper.make_graph(inner.nodes, next(self.fresh), *ends),
+            body=helper.make_graph(inner.nodes, next(self.fresh), takes, gives),
             num_scan_inputs=len(series),
             **{name: [int(reverse)] * count for name, count in counts.items() if count},  # type: ignore[arg-type]
         )

@@ -104,7 +104,7 @@ def _padded(graph: Any, x: Value, shape: Sequence[int], fill: Value, widths: Seq
     low, high, gaps = np.array(widths, int).reshape(-1, 3).T
     sizes = np.array(shape)
     if gaps.any():
-        x = _reshape(graph, x, np.ravel([sizes, np.ones_like(sizes)], "F"))
+        x = _reshape(graph, x, np.ravel([sizes, np.ones_like(sizes)], "F").tolist())
         x = graph.op("Pad", x, [0] * 2 * len(sizes) + [*np.ravel([0 * gaps, gaps], "F")], fill)
         sizes, high = sizes * (gaps + 1), high - gaps
         x = _reshape(graph, x, sizes.tolist())
@@ -154,7 +154,7 @@ def _gather(graph: Any, equation: Any, x: Value, indices: Value) -> str:
     places = graph.op("ReduceSum", graph.op("Mul", starts, strides[indexed]), [1])
     for axis, along in zip(numbers.operand_batching_dims, numbers.start_indices_batching_dims, strict=True):
         places = graph.op("Add", places, np.indices(batch)[along].reshape(-1, 1) * strides[axis])
-    within = strides @ np.indices(sizes).reshape(len(sizes), -1)
+    within = strides @ np.indices(sizes.tolist()).reshape(len(sizes), -1)
     y = graph.op("Gather", _reshape(graph, x, [-1]), graph.op("Add", places, within))
     if params["mode"] == lax.GatherScatterMode.FILL_OR_DROP:
         moved = graph.op("ReduceMax", graph.op("Abs", graph.op("Sub", starts, asked)), [1])

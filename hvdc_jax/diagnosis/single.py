@@ -27,6 +27,7 @@ def on_host(network: Any, preprocessing: Preprocessing, variables: Variables) ->
     is_affine = scaling.knee is None and scaling.mixing is None and not preprocessing.window
     if type(network) not in (Softmax, StackedAutoencoder) or not is_affine:
         return None
+    # `Softmax` is the stack without encoders.
     names = [*(f"encoder_{depth}" for depth in range(len(getattr(network, "hidden", ())))), "head"]
     params = jax.device_get(variables["params"])
     (wide, bias), *rest = ((params[name]["kernel"], params[name]["bias"]) for name in names)
@@ -49,6 +50,7 @@ def on_host(network: Any, preprocessing: Preprocessing, variables: Variables) ->
 def on_device(network: Any, preprocessing: Preprocessing, window: int, variables: Variables) -> Scorer:
     """For any network. Its variables are on the device already."""
     parts = network, preprocessing, window, variables
+    program: Callable[..., jax.Array]
     if sum(leaf.nbytes for leaf in jax.tree.leaves(variables)) < _CONSTANT_BYTES:
         program = jax.jit(functools.partial(record_logits, *parts), compiler_options=_ONE_THREAD)
     else:

@@ -8,7 +8,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-_EMPTY = {"None": type(None), "Dict": dict, "List": list, "Tuple": tuple}
+_EMPTY: dict[str, type] = {"None": type(None), "Dict": dict, "List": list, "Tuple": tuple}
 _SEQUENCE = 1  # Orbax's mark on the key of an item in a list or tuple.
 
 
