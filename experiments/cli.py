@@ -89,9 +89,12 @@ class Command:
             sys.exit(1)
         except (InputError, OSError) as error:
             sys.exit(f"Error: {error}")
+        except MemoryError as error:
+            sys.exit(f"Error: out of memory. {error}".rstrip())
         except KeyboardInterrupt:
-            print(f"\nInterrupted. {interrupted}".rstrip(), file=sys.stderr)
-            sys.exit(130)
+            print(f"\nInterrupted. {interrupted}".rstrip(), file=sys.stderr, flush=True)
+            sys.stdout.flush()
+            os._exit(130)  # All is saved by now, and an orderly exit would wait for the fits that are still running.
 
     def _parse(self, argv: list[str]) -> list[str]:
         plain, words = [], iter(argv)

@@ -3,6 +3,7 @@
 Examples:
   hvdc-jax sweep --config=mmc_paper --workdir=runs/mmc
   hvdc-jax sweep --data=mine.h5 --workdir=runs/mine --config.methods=rocket,cnn --config.repeats=5
+  hvdc-jax sweep --config=mmc_paper --workdir=runs/mmc --coordinator=node0:7000 --hosts=2 --host=0
 """
 
 import hvdc_jax as hj
@@ -14,23 +15,33 @@ WORKDIR = COMMAND.text("workdir", "The folder for results, checkpoints and the r
 DATA = COMMAND.text("data", "A data set to use in place of the config's simulation.")
 OVERWRITE = COMMAND.switch("overwrite", "Start afresh, and replace the study that the workdir holds.")
 JSON = COMMAND.switch("json", "Print JSON lines, not a table.")
+COORDINATOR = COMMAND.text("coordinator", "ADDRESS:PORT of host 0, to run one sweep on several hosts.")
+HOSTS = COMMAND.number("hosts", "How many hosts run it.")
+HOST = COMMAND.number("host", "This host's number, from 0. Host 0 alone writes the workdir.")
+CLUSTER = COMMAND.text("cluster", "slurm, gcetpu or gketpu: detect those three from the cluster.")
 
 
 def main(_: list[str]) -> None:
     from hvdc_jax.configs.loading import scenario_of
+    from hvdc_jax.study.hosts import join_hosts
 
-    config = CONFIG()
-    results = hj.sweep(
-        hj.Dataset.load(DATA.value) if DATA.value else scenario_of(config),
-        config.methods,
-        config.test_proportions,
-        config.repeats,
-        config.seed,
-        settings=config.settings.to_dict(),
-        workdir=WORKDIR.value,
-        overwrite=OVERWRITE.value,
-        all_checkpoints=config.all_checkpoints,
-    )
+    # The hosts meet first, so that a mistake on one of them stops them all.
+    with join_hosts(COORDINATOR.value, HOSTS.value, HOST.value, CLUSTER.value) as hosts:
+        config = CONFIG()
+        results = hj.sweep(
+            hj.Dataset.load(DATA.value) if DATA.value else scenario_of(config),
+            config.methods,
+            config.test_proportions,
+            config.repeats,
+            config.seed,
+            settings=config.settings.to_dict(),
+            workdir=WORKDIR.value,
+            overwrite=OVERWRITE.value,
+            all_checkpoints=config.all_checkpoints,
+            hosts=hosts,
+        )
+    if hosts.index:
+        return
     cli.print_rows(results.summary().to_dict("records"), JSON.value)
     cli.say(f"Report: {hj.write_report(results)}")
 

@@ -1,13 +1,80 @@
-"""Process-wide JAX settings. The commands apply them; importing the library never does."""
+"""The machine's cores and memory, and process-wide JAX settings, which importing the library never applies."""
 
+import contextlib
 import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
 
-from hvdc_jax.errors import InputError
+from hvdc_jax.errors import InputError, require
+
+MEMORY_VARIABLE = "HVDC_JAX_MEMORY"
+_UNITS = ("B", "kB", "MB", "GB", "TB")
+_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# By the controller's name, which version 2 leaves empty: the limit, the use, and the files' share of that use.
+_CGROUP_FILES = {
+    "": ("memory.max", "memory.current", ("active_file", "inactive_file")),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", ("total_active_file", "total_inactive_file")),
+}
 
 
 def usable_cores() -> int:
     """The cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def memory_setting() -> int | None:
+    """The bytes that the user allows in HVDC_JAX_MEMORY, if it is set."""
+    if not (text := os.environ.get(MEMORY_VARIABLE, "").strip()):
+        return None
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) *([KMGT])(I?)B?", text.upper())
+    if not match or not float(match[1]):
+        raise InputError(f"{MEMORY_VARIABLE} must be a size such as 500MB or 8GB, not {text!r}.")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** (1 + "KMGT".index(match[2])))
+
+
+def available_memory() -> int:
+    """The bytes that a job may still take: the least of what the system, a container and the user allow."""
+    import psutil
+
+    free = psutil.virtual_memory().available
+    return min(free, memory_setting() or free, *_cgroup_room())
+
+
+def is_large(size: float, available: int | None = None) -> bool:
+    """Whether data of this many bytes should be read in pieces. A copy and the work on it need room too."""
+    return size > (available_memory() if available is None else available) / 4
+
+
+def require_memory(size: float, what: str, remedy: str = "", available: int | None = None) -> None:
+    """Refuses a job of `size` bytes that would not fit. `what` opens the sentence, as in "Simulating 700 records"."""
+    available = available_memory() if available is None else available
+    limited = f" under {MEMORY_VARIABLE}" * (available == memory_setting())
+    require(
+        size <= available,
+        f"{what} needs {size_text(size)} of memory, and {size_text(available)} is available{limited}. {remedy}".strip(),
+    )
+
+
+def size_text(size: float) -> str:
+    """Bytes for a message, as in "1.5 GB"."""
+    power = sum(size >= 999.5 * 1000**k for k in range(len(_UNITS) - 1))
+    return f"{size / 1000**power:.3g} {_UNITS[power]}"
+
+
+def _cgroup_room() -> Iterator[int]:
+    """What is left under each Linux control group that limits this process, as Docker's and Slurm's do."""
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
+        _, controller, path = line.split(":", 2)
+        if controller not in _CGROUP_FILES:
+            continue
+        limit, used, cached = _CGROUP_FILES[controller]
+        own = Path(path.lstrip("/"))
+        for group in (_CGROUP_ROOT / controller / part for part in (own, *own.parents)):
+            with contextlib.suppress(OSError, ValueError, KeyError):  # It is hidden from us, or its limit is "max".
+                room = int((group / limit).read_text()) - int((group / used).read_text())
+                counts = dict(row.split() for row in (group / "memory.stat").read_text().splitlines())
+                yield max(room + sum(int(counts[name]) for name in cached), 0)
 
 
 def configure(cache: bool = True) -> None:

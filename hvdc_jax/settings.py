@@ -32,7 +32,10 @@ def with_values(settings: Settings, values: Mapping[str, Any]) -> Settings:
         default = getattr(settings, name)
         nested = dataclasses.is_dataclass(default)
         require(not nested or isinstance(value, Mapping), f"{name} has fields of its own. Set one of those.")
-        changes[name] = with_values(default, value) if nested else like(default, value, name)
+        if name in getattr(settings, "SEARCHABLE", ()):
+            changes[name] = one_or_several(name, value)
+        else:
+            changes[name] = with_values(default, value) if nested else like(default, value, name)
     return dataclasses.replace(settings, **changes)  # type: ignore[type-var]
 
 
@@ -53,6 +56,19 @@ def like(default: Any, value: Any, name: str) -> Any:
             return int(value)  # type: ignore[call-overload]
     kind = {bool: "True or False", str: "text", int: "a whole number"}.get(type(default), "a number")
     raise InputError(f"{name} must be {kind}, not {value!r}.")
+
+
+def one_or_several(name: str, value: Any) -> float | tuple[float, ...]:
+    """A number, or the distinct numbers to choose among, for a field that its dataclass names in `SEARCHABLE`."""
+    values = tuple(dict.fromkeys(like((0.0,), value, name)))
+    require(values, f"{name} is empty. Give at least one value.")
+    return values if len(values) > 1 else values[0]
+
+
+def tidy_searchable(settings: Any) -> None:
+    """For `__post_init__`: lets a constructor take lists too, though a frozen dataclass must be hashable."""
+    for name in settings.SEARCHABLE:
+        object.__setattr__(settings, name, one_or_several(name, getattr(settings, name)))
 
 
 def whole_number(name: str, value: Any, least: int) -> int:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from hvdc_jax.data import store
+from hvdc_jax.data import blocks, store
 from hvdc_jax.errors import InputError, listed, require
 from hvdc_jax.files import PathLike
 
@@ -93,7 +93,7 @@ class Dataset:
 
     @classmethod
     def load(cls, path: PathLike) -> "Dataset":
-        """Reads a data set that `save` wrote."""
+        """Reads a data set that `save` wrote. Signals over a quarter of the memory stay in the file, read-only."""
         fields = store.read(path)
         try:
             return cls.from_arrays(**fields)
@@ -110,7 +110,7 @@ class Dataset:
         labels = self.labels[rows]
         return dataclasses.replace(
             self,
-            signals=self.signals[rows],
+            signals=blocks.gather(self.signals, rows),
             labels=labels,
             groups=None if self.groups is None else self.groups[rows],
             meta=self.meta.iloc[rows].reset_index(drop=True),
@@ -125,8 +125,8 @@ class Dataset:
             0 < sample_rate <= self.sample_rate,
             f"sample_rate must be positive and at most the data's {self.sample_rate:g} Hz, not {sample_rate:g}.",
         )
-        signals = resample(self.signals, self.sample_rate, sample_rate)
-        return dataclasses.replace(self, signals=as_signals(signals), sample_rate=float(sample_rate))
+        signals = blocks.gather(self.signals, change=lambda block: resample(block, self.sample_rate, sample_rate))
+        return dataclasses.replace(self, signals=signals, sample_rate=float(sample_rate))
 
     @functools.cached_property
     def classes(self) -> np.ndarray:
@@ -141,7 +141,8 @@ class Dataset:
     @functools.cached_property
     def digests(self) -> np.ndarray:
         """[record] hashes of the samples. Duplicate records have equal ones."""
-        return np.array([hashlib.sha256(np.ascontiguousarray(row).data).hexdigest() for row in self.signals])
+        records = (record for _, block in blocks.each(self.signals) for record in block)
+        return np.array([hashlib.sha256(np.ascontiguousarray(record).data).hexdigest() for record in records])
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -178,7 +179,7 @@ def as_signals(signals: ArrayLike) -> np.ndarray:
 
 def check_finite(signals: np.ndarray, channels: Sequence[str]) -> None:
     """Names the first NaN or infinity in [record, time, channel] signals."""
-    if np.isfinite(signals.min()) and np.isfinite(signals.max()):
+    if all(np.isfinite(block.min()) and np.isfinite(block.max()) for _, block in blocks.each(signals)):
         return
     bad = [index for index, record in enumerate(signals) if not np.isfinite(record).all()]
     sample, channel = np.argwhere(~np.isfinite(signals[bad[0]]))[0]

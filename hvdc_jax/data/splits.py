@@ -11,6 +11,7 @@ from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.errors import InputError, listed, require
 
 _ATTEMPTS = 50  # Groups that mix classes can leave a class out of one draw.
+_VALIDATION_FOLDS = 5
 
 
 class Split(NamedTuple):
@@ -63,9 +64,24 @@ def repeated_splits(data: Dataset, proportion: float, repeats: int, seed: int) -
 
 def folds(data: Dataset, count: int, seed: int) -> list[Split]:
     """Up to `count` cross-validation folds. What a class cannot be learned without is never held out."""
-    ids = bundles(data)
-    contents = _contents(ids, data.targets)
-    sizes = np.bincount(data.targets)
+    return _folds(bundles(data), data.targets, count, seed)
+
+
+def validation(data: Dataset, rows: np.ndarray, seed: np.random.SeedSequence) -> Split:
+    """Divides a fit's training `rows`: about a fifth of them become the `test` side, to choose settings on."""
+    ids = np.unique(bundles(data)[rows], return_inverse=True)[1]
+    parts = _folds(ids, data.targets[rows], _VALIDATION_FOLDS, seed)
+    require(
+        parts,
+        "No training record can be held out to choose among the listed settings: a class needs 2 that are neither"
+        " duplicates nor of one group. Add records, or give each setting one value.",
+    )
+    return Split(rows[parts[0].train], rows[parts[0].test])
+
+
+def _folds(ids: np.ndarray, labels: np.ndarray, count: int, seed: int | np.random.SeedSequence) -> list[Split]:
+    contents = _contents(ids, labels)
+    sizes = np.bincount(labels)
     held = np.zeros((count, len(sizes)), int)
     fold_of = np.full(len(contents), -1)
     for bundle in np.random.default_rng(seed).permutation(len(contents)):

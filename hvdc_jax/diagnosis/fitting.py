@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from hvdc_jax import runtime
 from hvdc_jax.data import splits
 from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.diagnosis.calibration import calibrate
@@ -36,7 +37,8 @@ def train(
         data: The labelled records.
         method: A name from the table of methods, or a `Method`. The default suits users' own data.
         seed: Of the initial weights, the batches and the folds.
-        settings: Changes to the method's settings, such as {"epochs": 10}.
+        settings: Changes to the method's settings, such as {"epochs": 10}. Of several learning rates or
+            penalties, each fit chooses one on part of its own training records.
         sample_rate: In Hz. Resamples the records first, which makes a model for a slower recorder.
         progress: Whether to show a progress bar on standard error.
     """
@@ -54,13 +56,23 @@ def train(
     return dataclasses.replace(
         model,
         calibration=calibrate(held_out, data.targets[np.concatenate([fold.test for fold in folds])]),
-        envelope=Envelope.fit(data, chosen.aligned),
+        envelope=Envelope.fit(_sample(data), chosen.aligned),
     )
 
 
 def fit_once(data: Dataset, method: Method, seed: int) -> Model:
     """The weights that `train` gives, without calibration or envelope."""
     return _fit(data, method, whole_number("seed", seed, least=0), [], progress=False)[0]
+
+
+def _sample(data: Dataset) -> Dataset:
+    """All records or, if they are too big to hold, as many as fit, evenly spread within each class."""
+    if not runtime.is_large(data.signals.nbytes):
+        return data
+    step = -(-4 * data.signals.nbytes // runtime.available_memory())
+    return data.select(
+        np.sort(np.concatenate([np.flatnonzero(data.labels == label)[::step] for label in data.classes]))
+    )
 
 
 def _fit(
@@ -77,7 +89,7 @@ def _fit(
                 f"Training {method.name} diverged. Lower its learning_rate, or choose another method.",
             )
             if not logits:
-                model = Model.of(method, chunk[0].variables(), data)
+                model = Model.of(method.configured(chunk[0].chosen), chunk[0].variables(), data)
             logits += [record_scores(outcome.scores) for outcome in chunk]
             bar.update(len(chunk))
     return model, logits[1:]

@@ -5,6 +5,7 @@ import logging
 import numpy as np
 import pandas as pd
 
+from hvdc_jax.data import blocks
 from hvdc_jax.data.conform import conform
 from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.data.recording import Recording
@@ -33,7 +34,9 @@ def evaluate(model: Model, data: Dataset) -> dict[str, float]:
         _logger.warning("The model never learned %s. Those records count as wrong.", listed(map(repr, strangers)))
     index = {label: k for k, label in enumerate(known + strangers)}
     targets = np.array([index[label] for label in data.labels.tolist()])
-    chances = model.predict_proba(_converted(model, data))
+    chances = np.concatenate(
+        [model.predict_proba(_converted(model, data, block)) for _, block in blocks.each(data.signals)]
+    )
     predictions = chances.argmax(axis=1)
     scores = metrics.score(targets, predictions, None if model.healthy is None else index[model.healthy])
     error = calibration_error(chances.max(axis=1), predictions == targets)
@@ -50,7 +53,8 @@ def evaluate_sweep(workdir: PathLike) -> pd.DataFrame:
     for key, fit in results.fits.items():
         if fit.scores["diverged"] or not (key.repeat == 0 or results.config["all_checkpoints"]):
             continue
-        predicted = Model.load(folder.checkpoint_path(key)).predict(data.signals[fit.test_rows])
+        model = Model.load(folder.checkpoint_path(key))
+        predicted = np.concatenate([model.predict(block) for _, block in blocks.each(data.signals, fit.test_rows)])
         accuracy = float(np.mean(predicted == data.labels[fit.test_rows]))
         reported = listed_scores.get(tuple(key), fit.scores["accuracy"])
         agrees = bool(np.isclose([reported, fit.scores["accuracy"]], accuracy, rtol=0, atol=1e-9).all())
@@ -59,9 +63,9 @@ def evaluate_sweep(workdir: PathLike) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _converted(model: Model, data: Dataset) -> np.ndarray:
+def _converted(model: Model, data: Dataset, records: np.ndarray) -> np.ndarray:
     if (data.channels, data.units, data.sample_rate) == (model.channels, model.units, model.sample_rate):
-        return data.signals
+        return records
     time = np.arange(data.signals.shape[1]) / data.sample_rate
-    recordings = (Recording(time, record, data.channels, data.units, source="The data set") for record in data.signals)
+    recordings = (Recording(time, record, data.channels, data.units, source="The data set") for record in records)
     return np.stack([conform(one, model.channels, model.units, model.sample_rate)[1] for one in recordings])

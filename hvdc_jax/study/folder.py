@@ -43,6 +43,8 @@ class SweepFolder:
         with _reading(file):
             stored = json.loads(file.read_text("utf-8"))
             check_format(file, "sweep", stored.get("format"), stored.get("format_version"), FORMAT_VERSION)
+            if not (stored["data_fingerprint"] and stored["config"]["settings"] and planned_keys(stored["config"])):
+                raise ValueError("it describes no study")
             return stored
 
     def check_usable(self) -> None:
@@ -67,14 +69,6 @@ class SweepFolder:
 
     def start(self, config: dict[str, Any], data: Dataset) -> None:
         """Begins a study. One that the folder held waits in a subfolder until `finish`."""
-        aside = self.path / _REPLACED
-        keep = not (aside / DESCRIPTION).exists()  # Otherwise this one is itself an unfinished replacement.
-        for entry in (self.path / name for name in _ENTRIES if (self.path / name).exists()):
-            if keep:
-                aside.mkdir(exist_ok=True)
-                entry.rename(aside / entry.name)
-            else:
-                shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
         description = {
             "format": "hvdc_jax sweep",
             "format_version": FORMAT_VERSION,
@@ -82,10 +76,13 @@ class SweepFolder:
             "data_fingerprint": data.fingerprint,
             "versions": {"python": platform.python_version()}
             | {package: importlib.metadata.version(package) for package in _PACKAGES},
-            "devices": f"{jax.device_count()} x {jax.devices()[0].device_kind}",
+            "devices": f"{jax.local_device_count()} x {jax.local_devices()[0].device_kind}",
         }
-        with staged(self.path / DESCRIPTION) as draft:
+        # Both are written before the old study is touched, so a full disk leaves that where it is.
+        with staged(self.data_path) as records, staged(self.path / DESCRIPTION) as draft:
+            data.save(records)
             draft.write_text(json.dumps(description, indent=1, ensure_ascii=False), "utf-8")
+            self._set_aside()
 
     def finish(self) -> None:
         """Drops the study that this one replaced, and what a killed run left half written."""
@@ -104,8 +101,7 @@ class SweepFolder:
 
     def write_fit(self, key: FitKey, fit: FitResult) -> None:
         with staged(self._place("fits", key).with_suffix(".npz")) as draft:
-            arrays: dict[str, Any] = vars(fit) | {"scores": json.dumps(fit.scores)}
-            np.savez(draft, **arrays)
+            np.savez(draft, **fit.to_arrays())
 
     def read_fits(self, keys: list[FitKey]) -> dict[FitKey, FitResult]:
         """Those of the fits that are finished."""
@@ -113,7 +109,7 @@ class SweepFolder:
         for key in keys:
             if (file := self._place("fits", key).with_suffix(".npz")).exists():
                 with _reading(file, " Delete it, and `sweep` will fit it again."), np.load(file) as arrays:
-                    fits[key] = FitResult(**dict(arrays) | {"scores": json.loads(arrays["scores"].item())})
+                    fits[key] = FitResult.from_arrays(arrays)
         return fits
 
     def write_table(self, table: pd.DataFrame) -> None:
@@ -125,6 +121,17 @@ class SweepFolder:
         with _reading(self.path / _TABLE, " Run `sweep` again to restore it."):
             table = pd.read_csv(self.path / _TABLE)
             return table.set_index(list(FitKey._fields))["accuracy"]
+
+    def _set_aside(self) -> None:
+        aside = self.path / _REPLACED
+        keep = not (aside / DESCRIPTION).exists()  # Otherwise this one is itself an unfinished replacement.
+        for entry in (self.path / name for name in _ENTRIES if (self.path / name).exists()):
+            if keep:
+                aside.mkdir(exist_ok=True)
+                _remove(aside / entry.name)  # A killed run may have left one.
+                entry.rename(aside / entry.name)
+            else:
+                _remove(entry)
 
     def _place(self, kind: str, key: FitKey) -> Path:
         return self.path / kind / key.method / f"test_{key.test_proportion}" / f"repeat_{key.repeat:02d}"
@@ -143,6 +150,10 @@ def load_results(workdir: PathLike) -> Results:
     return Results(stored["config"], data, fits, folder.path)
 
 
+def _remove(entry: Path) -> None:
+    shutil.rmtree(entry) if entry.is_dir() else entry.unlink(missing_ok=True)
+
+
 @contextlib.contextmanager
 def _reading(file: Path, remedy: str = "") -> Iterator[None]:
     try:
@@ -150,4 +161,5 @@ def _reading(file: Path, remedy: str = "") -> Iterator[None]:
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"{file} is damaged: {error}.{remedy}") from None
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"{file} is damaged: {cause}.{remedy}") from None

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hvdc_jax.errors import listed, require
@@ -55,12 +55,3 @@ class Plan:
             "settings": {method.name: method.settings for method in self.methods},
         }
         return json.loads(json.dumps(values))
-
-
-def differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
-    """Names each value that differs between two nested dicts. A key that one lacks is passed over."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in (key for key in old if key in new):
-            yield from differences(old[key], new[key], f"{name}.{key}" if name else key)
-    elif old != new:
-        yield f"{name} was {old}, is now {new}"

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ import numpy as np
 import pandas as pd
 
 from hvdc_jax.data.dataset import Dataset
+
+CHOSEN = "chosen_"  # Before a setting's name, the column of the value that each fit took from a list.
 
 
 class FitKey(NamedTuple):
@@ -37,6 +40,19 @@ class FitResult:
     predictions: np.ndarray
     losses: np.ndarray
     kept_channels: np.ndarray
+
+    @property
+    def chosen(self) -> dict[str, float]:
+        """The value that it took for each setting that lists several."""
+        return {name.removeprefix(CHOSEN): value for name, value in self.scores.items() if name.startswith(CHOSEN)}
+
+    def to_arrays(self) -> dict[str, Any]:
+        """As a file or a message holds it."""
+        return vars(self) | {"scores": json.dumps(self.scores)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any]) -> "FitResult":
+        return cls(**dict(arrays) | {"scores": json.loads(str(arrays["scores"]))})
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

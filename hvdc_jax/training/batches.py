@@ -1,36 +1,38 @@
-"""Many fits at once: repeats are a `vmap` axis, and devices a sharding of that axis."""
+"""Many fits of one method on one data set, a chunk at a time."""
 
 import concurrent.futures
 import dataclasses
 import functools
 import time
-from collections.abc import Callable, Iterator, Sequence
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
 import threadpoolctl
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from hvdc_jax.data import blocks, splits
 from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.errors import InputError, require
-from hvdc_jax.runtime import usable_cores
-from hvdc_jax.training import preprocessing
-from hvdc_jax.training.method import Method, window_scores
+from hvdc_jax.runtime import size_text, usable_cores
+from hvdc_jax.training import preprocessing, programs, search
+from hvdc_jax.training.method import Method, record_scores
+from hvdc_jax.training.pieces import Pieces, Signals
 from hvdc_jax.training.preprocessing import kept_channels
-from hvdc_jax.training.task import Fit, Task, Variables
+from hvdc_jax.training.sizing import Layout, Needs
+from hvdc_jax.training.task import Fit, Variables
 
-_CPU_BUDGET = 2**22  # Bytes for each device. Fits that together outgrow the cache run slower than in turn.
 _BLOWN_UP = 10.0  # A last loss this many times that of guessing counts as divergence.
 
 
 class Job(NamedTuple):
-    """One fit: its training rows and its source of randomness."""
+    """One fit: its training rows, its source of randomness and, during a search, the values to try."""
 
     rows: np.ndarray
     seed: np.random.SeedSequence
+    candidate: Mapping[str, float] = {}
 
 
 class Outcome(NamedTuple):
@@ -42,6 +44,7 @@ class Outcome(NamedTuple):
         scores: [record, window, class] log-probabilities of every record of the data set.
         kept_channels: [channel], false where the filters masked one.
         diverged: Whether training blew up, so that the scores mean nothing.
+        chosen: The value that it took for each setting that lists several.
     """
 
     variables: Callable[[], Variables]
@@ -51,60 +54,131 @@ class Outcome(NamedTuple):
     diverged: bool
     train_seconds: float
     score_seconds: float
+    chosen: Mapping[str, float]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Trainer:
-    """Runs fits of one method on one data set, which it places on each device once."""
+    """Runs fits of one method on one data set, which it places on each device once if it fits there."""
 
     method: Method
     data: Dataset
     chunk_size: int | None = None
+    _placed: dict[Mesh, Any] = dataclasses.field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         require(len(self.data.classes) > 1, "All records have the same label. Training needs at least 2 classes.")
         object.__setattr__(self, "method", self.method.adapted(self.data))
         try:
-            self._sizes  # noqa: B018  Tracing the network shows settings that cannot work, before any training.
+            self.needs  # noqa: B018  Tracing the network shows settings that cannot work, before any training.
+        except InputError:
+            raise
         except (TypeError, ValueError, ZeroDivisionError, IndexError) as error:
             cause = str(error).splitlines()[0]
             raise InputError(f"{self.method.name} cannot run on these records with its settings: {cause}") from error
 
-    def run(self, jobs: Sequence[Job], most_rows: int) -> Iterator[list[Outcome]]:
-        """Yields the outcomes chunk by chunk. No job has over `most_rows`, which fixes the shapes."""
+    @functools.cached_property
+    def needs(self) -> Needs:
+        return Needs.checked(self.method, self.data)
+
+    def run(self, jobs: Sequence[Job], most_rows: int, planned: int = 0) -> Iterator[list[Outcome]]:
+        """Yields the outcomes chunk by chunk. No job has over `most_rows`, which fixes the shapes.
+
+        Where these jobs are what is left of `planned`, chunks are sized for all: their width affects rounding.
+        """
         if not jobs:
             return
-        method, (records, samples, _) = self.method, self._signals.shape
-        classes, copies = len(self.data.classes), method.preprocessing.copies(samples)
-        mesh = _mesh()
-        size = self._chunk_size(len(jobs), most_rows * copies, mesh.size)
-        signals, targets, facts = self._placed
-        for first in range(0, len(jobs), size):
-            chunk = list(jobs[first : first + size])
+        candidates = search.candidates(self.method.training)
+        fits = max(len(jobs), planned) * max(len(candidates), 1)
+        examples = most_rows * self.method.preprocessing.copies(self._signals.shape[1])
+        layout = Layout.of(min(self.chunk_size, fits)) if self.chunk_size else self.needs.layout(fits, examples)
+        fit = functools.partial(self._chunks, layout=layout, capacity=examples)
+        if not candidates:
+            yield from fit(jobs)
+            return
+        for first in range(0, len(jobs), layout.size):
+            yield self._search(jobs[first : first + layout.size], candidates, fit)
+
+    def _search(
+        self, jobs: Sequence[Job], candidates: list[dict[str, float]], fit: Callable[..., Iterator[list[Outcome]]]
+    ) -> list[Outcome]:
+        """Tries each candidate on part of each job's rows, and fits the best to them all. One program does both."""
+        started = time.perf_counter()
+        parts = [splits.validation(self.data, job.rows, job.seed) for job in jobs]
+        trials = [Job(part.train, job.seed, one) for job, part in zip(jobs, parts, strict=True) for one in candidates]
+        balanced = getattr(self.method.training, "balanced", False)
+        demerits = []
+        for index, trial in enumerate(outcome for chunk in fit(trials) for outcome in chunk):
+            held = parts[index // len(candidates)].test
+            logits, targets = record_scores(trial.scores[held]), self.data.targets[held]
+            demerits.append(
+                search.demerit(logits, targets, balanced) if _sound(trial.losses, logits) else (np.inf, 0.0)
+            )
+        rows = np.reshape(demerits, (len(jobs), len(candidates), 2))
+        best = [
+            job._replace(candidate=candidates[np.lexsort(row.T[::-1])[0]]) for job, row in zip(jobs, rows, strict=True)
+        ]
+        seconds = (time.perf_counter() - started) / len(jobs)
+        return [one._replace(train_seconds=one.train_seconds + seconds) for chunk in fit(best) for one in chunk]
+
+    def _chunks(self, jobs: Sequence[Job], layout: Layout, capacity: int) -> Iterator[list[Outcome]]:
+        while jobs:
             started = time.perf_counter()
-            filled = _fill(chunk, mesh.size * -(-size // mesh.size))
-            seeds = np.stack([job.seed.generate_state(4).reshape(2, 2) for job in filled])
-            rows = np.stack([np.resize(job.rows, records) for job in filled]).astype(np.int32)
-            counts = np.array([len(job.rows) for job in filled], np.int32)
-            examples = _program(_preprocess, mesh, method.preprocessing)(signals, (seeds[:, 0], rows, counts))
-            prepared = self._prepared(examples, len(chunk), len(filled), most_rows * copies)
-            program = _program(_fit, mesh, method, classes)
-            fits = jax.block_until_ready(program((signals, targets, facts), (seeds[:, 1], examples, prepared)))
+            chunk, mesh = jobs[: layout.size], programs.mesh(layout.devices)
+            arguments = self._shared(mesh), self._own(chunk, layout, capacity)
+            program = self._compiled(
+                programs.batched(programs.fit, mesh, self.method, len(self.data.classes)), arguments
+            )
+            if (smaller := self.needs.corrected(layout, program)) != layout:
+                layout = smaller
+                continue
+            fits = jax.block_until_ready(program(*arguments))
             trained = time.perf_counter()
-            score = _program(_score, mesh, method.network(classes), method.preprocessing.length(samples))
-            scores = np.asarray(score(signals, fits.variables))
+            scores = self._scores(fits.variables, mesh)
             seconds = ((trained - started) / len(chunk), (time.perf_counter() - trained) / len(chunk))
-            yield [_outcome(fits, scores, index, *seconds) for index in range(len(chunk))]
+            yield [_outcome(fits, scores, index, job, *seconds) for index, job in enumerate(chunk)]
+            jobs = jobs[len(chunk) :]
+
+    def _compiled(self, program: Any, arguments: tuple[Any, Any]) -> jax.stages.Compiled:
+        try:
+            return program.lower(*arguments).compile()
+        except (TypeError, AttributeError) as error:
+            if Pieces.__name__ not in str(error):
+                raise
+            raise InputError(
+                f"{self.method.name} cannot train in pieces, since it indexes task.signals, and their"
+                f" {size_text(self.needs.signals)} are over a quarter of the memory. Use task.raw, or fewer records."
+            ) from error
 
     @functools.cached_property
-    def _signals(self) -> np.ndarray:
-        return self.method.preprocessing.decimate(self.data.signals)
+    def _signals(self) -> np.ndarray | Pieces:
+        signals, settings = self.data.signals, self.method.preprocessing
+        if not self.needs.in_pieces:
+            return blocks.gather(signals, change=settings.decimate)
+        return Pieces(
+            weakref.ref(signals), (len(signals), *settings.decimate(signals[:1]).shape[1:]), settings.decimation
+        )
 
-    @functools.cached_property
-    def _placed(self) -> tuple[jax.Array, jax.Array, dict[str, jax.Array]]:
-        facts = self.method.facts(self.data) if self.method.facts else {}
-        facts = {name: np.asarray(column, np.float32) for name, column in facts.items()}
-        return jax.device_put((self._signals, self.data.targets, facts), NamedSharding(_mesh(), PartitionSpec()))
+    def _shared(self, mesh: Mesh) -> tuple[Signals, jax.Array, dict[str, jax.Array]]:
+        """What all fits read, on each device."""
+        if mesh not in self._placed:
+            facts = self.method.facts(self.data) if self.method.facts else {}
+            facts = {name: np.asarray(column, np.float32) for name, column in facts.items()}
+            self._placed.clear()
+            everywhere = NamedSharding(mesh, PartitionSpec())
+            self._placed[mesh] = jax.device_put((self._signals, self.data.targets, facts), everywhere)
+        return self._placed[mesh]
+
+    def _own(self, chunk: Sequence[Job], layout: Layout, capacity: int) -> tuple[Any, ...]:
+        """Each fit's seed, examples, prepared part and candidate, padded to fill the devices."""
+        mesh, filled = programs.mesh(layout.devices), _fill(chunk, layout.devices * layout.width)
+        seeds = np.stack([job.seed.generate_state(4).reshape(2, 2) for job in filled])
+        rows = np.stack([np.resize(job.rows, len(self.data)) for job in filled]).astype(np.int32)
+        counts = np.array([len(job.rows) for job in filled], np.int32)
+        preprocess = programs.batched(programs.preprocess, mesh, self.method.preprocessing)
+        examples = preprocess(self._shared(mesh)[0], (seeds[:, 0], rows, counts))
+        values = {name: np.array([job.candidate[name] for job in filled], np.float32) for name in chunk[0].candidate}
+        return seeds[:, 1], examples, self._prepared(examples, len(chunk), len(filled), capacity), values
 
     @functools.cached_property
     def _prepare(self) -> Callable[..., Any] | None:
@@ -120,81 +194,39 @@ class Trainer:
             _blas().limit(limits=usable_cores() // workers, user_api="blas"),
             concurrent.futures.ThreadPoolExecutor(workers) as pool,
         ):
-            parts = list(pool.map(lambda index: prepare(_take(examples, index), capacity), range(jobs)))
+            parts = list(pool.map(lambda index: prepare(programs.take(examples, index), capacity), range(jobs)))
         return jax.tree.map(lambda *leaves: np.stack(leaves), *_fill(parts, size))
 
-    def _chunk_size(self, jobs: int, examples: int, devices: int) -> int:
-        """As many fits as the memory at hand takes, spread evenly over the chunks."""
-        if self.chunk_size:
-            return min(self.chunk_size, jobs)
-        memory = jax.local_devices()[0].memory_stats()
-        budget = (memory["bytes_limit"] - self._signals.nbytes) // 2 if memory else _CPU_BUDGET
-        at_once = min(getattr(self.method.training, "batch_size", examples), examples)
-        footprint = 4 * 8 * (at_once * self._sizes[0] + self._sizes[1])
-        chunks = -(-jobs // (devices * max(budget // footprint, 1)))
-        return devices * -(-jobs // (chunks * devices))
-
-    @functools.cached_property
-    def _sizes(self) -> tuple[int, int]:
-        """The values in one example, and in the network."""
-        _, samples, channels = self.method.preprocessing.decimate(self.data.signals[:1]).shape
-        example = jax.ShapeDtypeStruct((1, self.method.preprocessing.length(samples), channels), jnp.float32)
-        network = self.method.network(len(self.data.classes))
-        variables = jax.eval_shape(lambda x: network.init(jax.random.key(0), x, train=False), example)
-        return example.size, optax.tree.size(jax.tree.map(lambda leaf: np.broadcast_to(0, leaf.shape), variables))
+    def _scores(self, variables: Variables, mesh: Mesh) -> np.ndarray:
+        """[fit, record, window, class]."""
+        settings, network = self.method.preprocessing, self.method.network(len(self.data.classes))
+        score = programs.batched(programs.score, mesh, network, settings.length(self._signals.shape[1]))
+        if not self.needs.in_pieces:
+            return np.asarray(score(self._shared(mesh)[0], variables))
+        parts = (settings.decimate(block) for _, block in blocks.each(self.data.signals))
+        return np.concatenate([np.asarray(score(part, variables)) for part in parts], axis=1)
 
 
-def _mesh() -> Mesh:
-    return Mesh(np.array(jax.devices()), ("repeat",))
-
-
-@functools.lru_cache(maxsize=64)
-def _program(function: Callable[..., Any], mesh: Mesh, *static: Any) -> Callable[[Any, Any], Any]:
-    """Compiles `function(*static, shared, own)` for a batch of `own` arguments, sharded over the mesh."""
-
-    def on_device(shared: Any, batch: Any) -> Any:
-        one = functools.partial(function, *static, shared)
-        if len(jax.tree.leaves(batch)[0]) > 1:
-            return jax.vmap(one)(batch)
-        # `vmap` over one fit would still turn slices into gathers, and loop carries into selects.
-        return jax.tree.map(lambda leaf: leaf[None], one(_take(batch, 0)))
-
-    # With the check on, constant initial weights count as replicated, and devices would sum their gradients.
-    own = PartitionSpec("repeat")
-    return jax.jit(jax.shard_map(on_device, mesh=mesh, in_specs=(PartitionSpec(), own), out_specs=own, check_vma=False))
-
-
-def _preprocess(settings: preprocessing.Preprocessing, signals: jax.Array, own: Any) -> preprocessing.Examples:
-    seed, rows, count = own
-    return preprocessing.fit(settings, _key(seed), signals, rows, count)
-
-
-def _fit(method: Method, classes: int, shared: Any, own: Any) -> Fit:
-    (signals, targets, facts), (seed, examples, prepared) = shared, own
-    length = method.preprocessing.length(signals.shape[1])
-    task = Task(method.network(classes), method.training, signals, targets, length, examples, prepared, facts)
-    variables, losses = method.fit(task, _key(seed))
-    scaling = {name: part for name, part in examples.scaling._asdict().items() if part is not None}
-    return Fit(variables | {"scaling": scaling}, losses)
-
-
-def _score(network: Any, length: int, signals: jax.Array, variables: Variables) -> jax.Array:
-    return window_scores(network, length, variables, signals)
-
-
-def _outcome(fits: Fit, scores: np.ndarray, index: int, train_seconds: float, score_seconds: float) -> Outcome:
+def _outcome(
+    fits: Fit, scores: np.ndarray, index: int, job: Job, train_seconds: float, score_seconds: float
+) -> Outcome:
     losses, gain = np.asarray(fits.losses)[index], np.asarray(fits.variables["scaling"]["gain"])[index]
     losses = losses[~np.isnan(losses)]
-    blown_up = losses.size and losses[-1] > _BLOWN_UP * np.log(scores.shape[-1])
     return Outcome(
-        variables=lambda: jax.tree.map(np.array, _take(jax.device_get(fits.variables), index)),
+        variables=lambda: jax.tree.map(np.array, programs.take(jax.device_get(fits.variables), index)),
         losses=losses,
         scores=scores[index],
         kept_channels=kept_channels(gain),
-        diverged=bool(blown_up or not np.isfinite(scores[index]).all()),
+        diverged=not _sound(losses, scores[index]),
         train_seconds=train_seconds,
         score_seconds=score_seconds,
+        chosen=job.candidate,
     )
+
+
+def _sound(losses: np.ndarray, scores: np.ndarray) -> bool:
+    blown_up = losses.size and losses[-1] > _BLOWN_UP * np.log(scores.shape[-1])
+    return bool(not blown_up and np.isfinite(scores).all())
 
 
 @functools.cache
@@ -202,13 +234,5 @@ def _blas() -> threadpoolctl.ThreadpoolController:
     return threadpoolctl.ThreadpoolController()
 
 
-def _key(seed: jax.Array) -> jax.Array:
-    return jax.random.wrap_key_data(seed, impl="threefry2x32")
-
-
-def _fill(items: list[Any], size: int) -> list[Any]:
-    return items + items[-1:] * (size - len(items))
-
-
-def _take(tree: Any, index: int) -> Any:
-    return jax.tree.map(lambda leaf: leaf[index], tree)
+def _fill(items: Sequence[Any], size: int) -> list[Any]:
+    return [*items, *[items[-1]] * (size - len(items))]

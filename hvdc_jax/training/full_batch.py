@@ -2,15 +2,17 @@
 
 import dataclasses
 import functools
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from hvdc_jax.errors import require
 from hvdc_jax.models.autoencoder import Autoencoder, satlin
 from hvdc_jax.models.softmax import Softmax
+from hvdc_jax.settings import tidy_searchable
 from hvdc_jax.training import scg
 from hvdc_jax.training.row_space import Design
 from hvdc_jax.training.task import Fit, Task, cross_entropy
@@ -28,7 +30,7 @@ class FullBatch:
     def __post_init__(self) -> None:
         require(self.epochs > 0, f"epochs must be positive, not {self.epochs}.")
         for field in dataclasses.fields(self):
-            require(getattr(self, field.name) >= 0, f"{field.name} must not be negative.")
+            require(np.min(getattr(self, field.name)) >= 0, f"{field.name} must not be negative.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,10 +40,12 @@ class Pretraining(FullBatch):
     Attributes:
         pretrain_epochs: For each autoencoder.
         head_epochs: For the softmax layer, on the last code.
-        l2: The factor of the penalty 1/2 sum W^2 in pretraining.
+        l2: The factor of the penalty 1/2 sum W^2 in pretraining, or several to choose among.
         sparsity: The mean activation that pretraining draws each unit towards.
         sparsity_weight: The factor of that Kullback-Leibler term.
     """
+
+    SEARCHABLE: ClassVar[tuple[str, ...]] = ("l2",)
 
     pretrain_epochs: int = 10
     head_epochs: int = 20
@@ -50,6 +54,7 @@ class Pretraining(FullBatch):
     sparsity_weight: float = 1.0
 
     def __post_init__(self) -> None:
+        tidy_searchable(self)
         super().__post_init__()
         require(0 < self.sparsity < 1, f"sparsity must lie between 0 and 1, not {self.sparsity}.")
 

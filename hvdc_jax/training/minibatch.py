@@ -2,13 +2,15 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 from hvdc_jax.errors import require, unknown_name
+from hvdc_jax.settings import tidy_searchable
 from hvdc_jax.training.task import Fit, Task, Variables, cross_entropy
 
 _OPTIMIZERS = ("adam", "sgd")
@@ -17,7 +19,7 @@ _SETTLED_STEPS = 300
 
 @dataclasses.dataclass(frozen=True)
 class Minibatch:
-    """Settings of minibatch training.
+    """Settings of minibatch training. Those in `SEARCHABLE` may list several values; a fit then sees one, traced.
 
     Attributes:
         epochs: Passes over the training examples.
@@ -29,6 +31,8 @@ class Minibatch:
         balanced: Whether each class weighs the same, whatever its size.
     """
 
+    SEARCHABLE: ClassVar[tuple[str, ...]] = ("learning_rate", "l2")
+
     epochs: int = 30
     batch_size: int = 32
     optimizer: str = "adam"
@@ -38,11 +42,12 @@ class Minibatch:
     balanced: bool = False
 
     def __post_init__(self) -> None:
+        tidy_searchable(self)
         if self.optimizer not in _OPTIMIZERS:
             raise unknown_name("optimizer", self.optimizer, _OPTIMIZERS)
         for name in ("epochs", "batch_size", "learning_rate"):
-            require(getattr(self, name) > 0, f"{name} must be positive, not {getattr(self, name)}.")
-        require(0 <= self.momentum < 1 and self.l2 >= 0, "momentum must lie in [0, 1), and l2 not be negative.")
+            require(np.min(getattr(self, name)) > 0, f"{name} must be positive, not {getattr(self, name)}.")
+        require(0 <= self.momentum < 1 and np.min(self.l2) >= 0, "momentum must lie in [0, 1), and l2 not be negative.")
 
 
 # (task, the network with its variables bound, a batch of example indices, key) -> a loss per example
@@ -106,6 +111,8 @@ def _optimizer(settings: Minibatch, steps: jax.Array) -> optax.GradientTransform
     penalty = optax.add_decayed_weights(settings.l2, mask=lambda params: jax.tree.map(lambda p: p.ndim > 1, params))
     if settings.optimizer == "sgd":
         return optax.chain(penalty, optax.sgd(settings.learning_rate, settings.momentum))
-    shape = optax.warmup_cosine_decay_schedule(0.0, settings.learning_rate, warmup_steps=5, decay_steps=100)
+    # Spelt out, since `warmup_cosine_decay_schedule` takes no traced peak.
+    peak = settings.learning_rate
+    shape = optax.join_schedules([optax.linear_schedule(0.0, peak, 5), optax.cosine_decay_schedule(peak, 95)], [5])
     adam = optax.adam(lambda step: shape(100 * (step + 0.5) / steps), settings.momentum)
     return optax.chain(optax.clip_by_global_norm(1.0), penalty, adam)

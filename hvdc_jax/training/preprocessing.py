@@ -13,6 +13,7 @@ import numpy as np
 
 from hvdc_jax.errors import require, unknown_name
 from hvdc_jax.training.algebra import exact_product, whitener
+from hvdc_jax.training.pieces import Pieces, Signals
 
 SCALINGS = ("standard", "raw", "centre", "channel_range", "sample_range")
 
@@ -100,14 +101,16 @@ class Examples(NamedTuple):
     scaling: Scaling
 
 
-def cut(signals: jax.Array, rows: jax.Array, starts: jax.Array, length: int) -> jax.Array:
+def cut(signals: Signals, rows: jax.Array, starts: jax.Array, length: int) -> jax.Array:
     """Gathers windows: [example, length, channel]."""
+    if isinstance(signals, Pieces):
+        return signals.cut(rows, starts, length)
     # On a CPU a loop copies each window whole, while a gather is fused into its users and indexed by element.
     at_once = None if jax.default_backend() == "cpu" else len(rows)
     return jax.lax.map(lambda at: _window(signals, at[0], at[1], length), (rows, starts), batch_size=at_once)
 
 
-def fit(settings: Preprocessing, key: jax.Array, signals: jax.Array, rows: jax.Array, count: jax.Array) -> Examples:
+def fit(settings: Preprocessing, key: jax.Array, signals: Signals, rows: jax.Array, count: jax.Array) -> Examples:
     """Draws windows from the first `count` of the padded training `rows`, and fits the scaling to them."""
     samples = signals.shape[1]
     length, copies = settings.length(samples), settings.copies(samples)
@@ -209,7 +212,9 @@ class _Statistics(NamedTuple):
         return total / self.examples / len(self.mean)
 
 
-def _window(signals: jax.Array, row: jax.Array, start: jax.Array, length: int) -> jax.Array:
+def _window(signals: Signals, row: jax.Array, start: jax.Array, length: int) -> jax.Array:
+    if isinstance(signals, Pieces):
+        return signals.cut(row, start, length)
     return jax.lax.dynamic_slice(signals, (row, start, 0), (1, length, signals.shape[2]))[0]
 
 

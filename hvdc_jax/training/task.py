@@ -8,6 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from hvdc_jax.training.pieces import Signals
 from hvdc_jax.training.preprocessing import Examples, cut
 
 Variables = dict[str, Any]
@@ -20,7 +21,7 @@ class Task:
     Attributes:
         network: The module to train.
         settings: The method's `training` settings.
-        signals: [record, time, channel], raw.
+        signals: [record, time, channel], raw. Of data too big for the device, only `shape` and `cut` work.
         targets: [record] class indices.
         length: The samples in an example.
         examples: Which windows of which records to learn from.
@@ -30,7 +31,7 @@ class Task:
 
     network: nn.Module
     settings: Any
-    signals: jax.Array
+    signals: Signals
     targets: jax.Array
     length: int
     examples: Examples

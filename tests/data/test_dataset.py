@@ -94,3 +94,53 @@ def test_foreign_cut_and_newer_files_are_refused(tmp_path):
     }.items():
         with pytest.raises(hj.InputError, match=message):
             hj.Dataset.load(tmp_path / f"{name}.h5")
+
+
+def link(file, other):
+    file["signals"] = h5py.ExternalLink(other, "signals")
+
+
+def linked_fact(file, other):
+    file["signals"], file["meta/secret"] = SIGNALS, h5py.ExternalLink(other, "labels")
+
+
+def external_storage(file, other):
+    file.create_dataset("signals", SIGNALS.shape, np.uint8, external=other)
+
+
+def virtual_storage(file, other):
+    layout = h5py.VirtualLayout(SIGNALS.shape, np.float32)
+    layout[:] = h5py.VirtualSource(other, "signals", SIGNALS.shape)
+    file.create_virtual_dataset("signals", layout)
+
+
+def vast_column(file, _):
+    file["signals"] = SIGNALS
+    file.create_dataset("groups", (10**14,), int, chunks=(8,))
+
+
+def pickled_fact(file, other):
+    file["signals"], file["meta/code"] = SIGNALS, np.array([f"cos\nremove\n(V{other}\ntR.".encode()] * 4)
+    file["meta/code"].attrs.update(name="code", json="object")
+
+
+@pytest.mark.parametrize(
+    ("tamper", "message"),
+    [
+        (link, "'signals' is a link"),
+        (linked_fact, "'meta/secret' is a link"),
+        (external_storage, "from another file"),
+        (virtual_storage, "from another file"),
+        (vast_column, "'groups' .* needs 800 TB"),
+        (pickled_fact, "damaged"),
+    ],
+)
+def test_loading_reads_no_other_file_and_runs_no_code(tmp_path, tamper, message):
+    for name in ("data.h5", "other.h5"):
+        hj.Dataset.from_arrays(SIGNALS, [1, 1, 2, 2], 1).save(tmp_path / name)
+    with h5py.File(tmp_path / "data.h5", "a") as file:
+        del file["signals"]
+        tamper(file, str(tmp_path / "other.h5"))
+    with pytest.raises(hj.InputError, match=message):
+        hj.Dataset.load(tmp_path / "data.h5")
+    assert (tmp_path / "other.h5").exists()

@@ -6,6 +6,7 @@ import pytest
 
 import hvdc_jax as hj
 from hvdc_jax.study.folder import SweepFolder
+from tests.study.processes import assert_same
 from tests.toys import three_phase
 
 DATA = three_phase(per_class=16, samples=80)
@@ -16,7 +17,6 @@ STUDY = {
     "chunk_size": 2,
     "progress": False,
 }
-TIMES = ["train_seconds", "test_seconds"]
 
 
 @pytest.fixture(scope="module")
@@ -31,12 +31,6 @@ def copy(finished, tmp_path):
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
-
-
-def assert_same(a, b):
-    pd.testing.assert_frame_equal(a.table.drop(columns=TIMES), b.table.drop(columns=TIMES))
-    for key, fit in a.fits.items():
-        np.testing.assert_array_equal(fit.losses, b.fits[key].losses)
 
 
 def test_the_folder_holds_the_table_and_every_method_had_the_same_splits(finished):
