@@ -11,13 +11,12 @@ import pandas as pd
 
 from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.errors import listed, require
-from hvdc_jax.models.locator import UNBOUNDED, Estimate, Locator
+from hvdc_jax.models.locator import UNBOUNDED, Locator
 from hvdc_jax.training import minibatch
 from hvdc_jax.training.method import Method
 from hvdc_jax.training.task import Fit, Task, Variables, cross_entropy
 
 _HELD_OUT = 0.1  # The share of training records whose positions only set the interval's width.
-_POSITION_WEIGHT = 1.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,25 +63,22 @@ def fit(task: Task, key: jax.Array) -> Fit:
     labels = task.labels(slice(None))
     places, in_bank = jnp.asarray(locator.places)[labels], jnp.asarray(locator.in_bank)[labels]
 
-    def errors(estimate: Estimate, which: jax.Array | slice) -> tuple[jax.Array, jax.Array]:
-        """Each example's position error in units of its scale, and that scale."""
-        own = places[which, None] == jnp.arange(estimate.scale.shape[-1])
-        position, scale = (jnp.sum(part * own, axis=-1) for part in (estimate.position, estimate.scale))
-        return jnp.abs(task.fact("position", which) - position) / scale, scale
-
     def objective(task: Task, network: Any, batch: jax.Array, key: jax.Array) -> jax.Array:
-        estimate = network.estimate(task.inputs(batch))
-        error, scale = errors(estimate, batch)
-        surprise = error + 2 * jax.nn.softplus(-error) + jnp.log(scale)
-        return cross_entropy(estimate.logits, places[batch]) + _POSITION_WEIGHT * surprise * (in_bank & ~held)[batch]
+        logits, positions = network.estimate(task.inputs(batch))
+        likelihood = positions.at(places[batch]).log_density(task.fact("position", batch))
+        return cross_entropy(logits, places[batch]) - likelihood * (in_bank & ~held)[batch]
 
     variables, losses = minibatch.fit(task, fit_key, objective)
+
+    def stretch_needed(example: jax.Array) -> jax.Array:
+        which = example[None]
+        median, sides = _spread(locator, variables, task.inputs(which), places[which])
+        return jnp.max((task.fact("position", which) - median) / sides)
+
     examples = jnp.arange(len(labels))
-    scores = jax.lax.map(
-        lambda k: errors(_estimate(locator, variables, task.inputs(k[None])), k[None])[0][0], examples, batch_size=64
-    )
-    half_width = _conformal(scores, held & in_bank & (examples < task.examples.size), task.settings.coverage)
-    return Fit(variables | {"fixed": {"edges": _edges(task), "half_width": half_width}}, losses)
+    used = held & in_bank & (examples < task.examples.size)
+    stretch = _conformal(jax.lax.map(stretch_needed, examples, batch_size=64), used, task.settings.coverage)
+    return Fit(variables | {"fixed": {"edges": _edges(task), "stretch": stretch}}, losses)
 
 
 def details(network: Locator, variables: Variables, inputs: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
@@ -92,18 +88,23 @@ def details(network: Locator, variables: Variables, inputs: np.ndarray, labels: 
     if any(network.sections):
         columns["section"] = np.array([network.sections[k] or None for k in classes], dtype=object)
     if network.in_bank.any():
-        estimate = jax.device_get(_estimate(network, variables, inputs))
-        own = np.arange(len(classes)), network.places[classes]
-        position = np.where(network.in_bank[classes], estimate.position[own].astype(float), np.nan)
-        reach = float(variables["fixed"]["half_width"]) * estimate.scale[own]
-        for name, shift in {"position": 0, "position_low": -reach, "position_high": reach}.items():
-            columns[name] = np.clip(position + shift, 0, 100)
+        median, sides = jax.device_get(_spread(network, variables, inputs, network.places[classes]))
+        ends = median + float(variables["fixed"]["stretch"]) * sides
+        found = np.vstack([median, ends]).astype(float).clip(0, 100).round(3)
+        found[:, ~network.in_bank[classes]] = np.nan
+        columns |= dict(zip(("position", "position_low", "position_high"), found, strict=True))
     return columns
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _estimate(network: Locator, variables: Variables, inputs: Any) -> Any:
-    return network.apply(variables, inputs, method="estimate")
+def _spread(network: Any, variables: Variables, inputs: Any, places: Any) -> tuple[jax.Array, jax.Array]:
+    """The [record] median positions, and the [2, record] signed distances to their outer deciles.
+
+    Intervals are multiples of these. Quantiles further out would leap to a faint component far away.
+    """
+    positions = network.apply(variables, inputs, method="estimate")[1].at(places)
+    quantiles = positions.quantiles(jnp.array([0.5, 0.1, 0.9]))
+    return quantiles[0], quantiles[1:] - quantiles[0]
 
 
 def _conformal(scores: jax.Array, used: jax.Array, coverage: float) -> jax.Array:

@@ -73,7 +73,7 @@ _ROWS = (
     Method(
         "locator",
         Locator(),
-        locating.Locating(epochs=100, batch_size=128, learning_rate=5e-3, l2=1e-4),
+        locating.Locating(epochs=250, batch_size=128, learning_rate=5e-3, l2=1e-5),
         Preprocessing("standard", knee=1e-4, whitening=1e-3),
         locating.fit,
         adapt=locating.adapt,

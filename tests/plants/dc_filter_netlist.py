@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from hvdc_jax.plants.dc_filter import circuit, network, transient
-from hvdc_jax.plants.dc_filter.faults import FAULT_POINTS
+from hvdc_jax.plants.dc_filter.faults import FAULT_POINTS, FaultPoint
 from hvdc_jax.plants.dc_filter.netlist import GROUND, Inductor, Netlist
 from hvdc_jax.plants.dc_filter.parameters import Converter, Filter, Line, Plant
 from hvdc_jax.plants.dc_filter.transient import Case, OperatingState
@@ -68,11 +68,16 @@ def netlist(
     fault_time: float,
     duration: float,
     step: float,
+    shift: float = 0.0,
 ) -> str:
-    """One record's netlist. An infinite `fault_resistance` leaves the plant healthy."""
-    emfs, voltages, currents = _from_library(plant, state, label, fault_resistance)
+    """One record's netlist. An infinite `fault_resistance` leaves the plant healthy.
+
+    `shift` moves a bank fault from the middle of its tenth, by that fraction of the string.
+    """
+    point = FAULT_POINTS[label]._replace(position=FAULT_POINTS[label].position + shift)
+    emfs, voltages, currents = _from_library(plant, state, point, fault_resistance)
     tenth = int(label[1:]) - 108
-    taps = {"C1" if tenth < 10 else "C3": (tenth % 10 + 0.5) / 10} if tenth >= 0 else {}
+    taps = {"C1" if tenth < 10 else "C3": (tenth % 10 + 0.5) / 10 + shift} if tenth >= 0 else {}
     lines = [
         *_converters(plant.converter, emfs, fault_time, currents),
         "vhigh pole_A entry 0",
@@ -103,13 +108,13 @@ def _sources_and_start(case: Case) -> tuple[jax.Array, jax.Array]:
 
 
 def _from_library(
-    plant: Plant, state: OperatingState, label: str, fault_resistance: float
+    plant: Plant, state: OperatingState, point: FaultPoint, fault_resistance: float
 ) -> tuple[np.ndarray, Values, Values]:
     """The [stage, order, converter] EMFs, and the node voltages and inductor currents at 0 s."""
-    case = transient.build_case(plant, state, FAULT_POINTS[label], fault_resistance)
+    case = transient.build_case(plant, state, point, fault_resistance)
     with jax.enable_x64(True):
         emfs, start = map(np.asarray, _sources_and_start(case))
-    elements = circuit.healthy_elements(plant, state.metallic_return, FAULT_POINTS[label])
+    elements = circuit.healthy_elements(plant, state.metallic_return, point)
     rows = Netlist(elements)
     nodes = {node for part in elements for node in (part.start, part.end)} - {GROUND}
     inductors = [part.name for part in elements if isinstance(part, Inductor)]
