@@ -15,7 +15,7 @@ from hvdc_jax.settings import like
 from hvdc_jax.training import table
 
 SHIPPED = ("demo", "mmc_paper", "dc_filter_paper", "dc_filter_ablation", "mmc_field", "dc_filter_field", "own_data")
-_OPEN_FIELDS = ("scenario", "settings")
+_OPEN_FIELDS = ("scenario", "train_scenario", "settings")
 
 
 def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
@@ -48,15 +48,16 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
     config = ConfigDict(values)
     # Mistakes show now, whichever command runs and whether or not it needs that part.
     table.resolve_all(config.methods, config.settings.to_dict())
-    if config.scenario:
-        scenario_of(config)
+    if config.scenario or config.train_scenario:
+        scenario_of(config, training=True)
     return config
 
 
-def scenario_of(config: ConfigDict) -> scenarios.Scenario:
-    """What the config simulates."""
+def scenario_of(config: ConfigDict, training: bool = False) -> scenarios.Scenario:
+    """What the config simulates, for a sweep or for `training` one model."""
     require(config.plant, "This config simulates nothing. Give --data, or a config such as mmc_paper.")
-    return scenarios.scenario(config.plant, **{"seed": config.seed} | config.scenario.to_dict())
+    extra = config.train_scenario.to_dict() if training else {}
+    return scenarios.scenario(config.plant, **{"seed": config.seed} | extra | config.scenario.to_dict())
 
 
 def parse_value(text: str) -> Any:

@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from hvdc_jax.plants.mmc.circuit import Parts
 from hvdc_jax.plants.mmc.frames import ARM_AXES
 from tests.plants import ngspice
 
@@ -16,22 +17,27 @@ GATE_EDGE = 1e-6
 ON_RESISTANCE = 1e-3  # Of each switch and diode. The arm's resistance includes it.
 
 
-def replay(link, point, fault, start, gates, folder):
+def replay(link, case, start, gates, folder, off=False):
     """Runs one record in ngspice from t = 0, with no record axis on any argument.
 
     `start` is a CircuitState and `gates` is [period, submodule, side, phase, terminal].
+    `off`, which broadcasts against it, turns both IGBTs off.
     Returns the arm currents and capacitor voltages at the end of each period.
     """
     circuit, period = link.circuit, link.control.period
+    point, parts = case.point, case.parts or Parts()
+    farads = np.broadcast_to(circuit.capacitance * parts.capacitance, gates.shape[1:])
+    henries = np.broadcast_to(circuit.arm_inductance * (parts.arm_inductance if case.parts else 1), ARM_AXES)
     cells = list(np.ndindex(gates.shape[1:]))
     lines = [
         "MMC link",
         f".model igbt sw(vt=0.5 vh=0.1 ron={ON_RESISTANCE} roff=100Meg)",
         f".model diode d(is=1e-6 n=2 rs={ON_RESISTANCE})",
-        *_gate_drivers(fault, gates, period, folder),
-        *_cable(circuit, start),
+        *_gate_drivers(case.fault, gates, off, period, folder),
+        *_cable(circuit, start, parts.cable_length),
         *itertools.chain(*(_ac_side(circuit, point, start, terminal) for terminal in range(2))),
-        *itertools.chain(*(_arm(circuit, start, arm) for arm in ARMS)),
+        *itertools.chain(*(_arm(circuit, start, arm, farads, henries) for arm in ARMS)),
+        *(_snubbers(cells) if np.any(off) else ()),
         ".options method=gear",
         f".tran {link.step} {len(gates) * period} 0 {link.step} uic",
     ]
@@ -44,6 +50,13 @@ def replay(link, point, fault, start, gates, folder):
     return current.reshape(-1, *ARM_AXES), voltage.reshape(gates.shape)
 
 
+def _snubbers(cells):
+    """Without them, nothing fixes the potentials along a string of blocked diodes."""
+    for cell in cells:
+        yield f"rs{_name(cell)} {_chain(cell[1:], cell[0])} s{_name(cell)} 100k"
+        yield f"cs{_name(cell)} s{_name(cell)} {_chain(cell[1:], cell[0] + 1)} 1n"
+
+
 def _name(index):
     return "_".join(map(str, index))
 
@@ -53,9 +66,9 @@ def _chain(arm, position):
     return f"n{_name(arm)}_{position}"
 
 
-def _gate_drivers(fault, gates, period, folder):
+def _gate_drivers(fault, gates, off, period, folder):
     """One digital source for all gates; ngspice is far slower with a piecewise-linear source for each."""
-    t1, t2 = gates.copy(), ~gates
+    t1, t2 = gates & np.logical_not(off), ~gates & np.logical_not(off)
     (t1 if fault.t1_open else t2)[fault.onset :, fault.submodule, *ARMS[fault.arm]] = False
     rows = np.where(np.stack([t1, t2], 1).reshape(len(gates), -1), "1s", "0s")
     # A switch changes state 60 % of the way along its gate's edge.
@@ -72,10 +85,10 @@ def _gate_drivers(fault, gates, period, folder):
     ]
 
 
-def _cable(circuit, start):
+def _cable(circuit, start, length):
     """Each pole on its own, with its capacitance to earth."""
     sections = circuit.cable_sections
-    km = circuit.cable_km / sections
+    km = length * circuit.cable_km / sections
     for pole, sign in (("pos", 1), ("neg", -1)):
         for node, voltage in enumerate(start.cable_voltage):
             farads = circuit.cable_capacitance_per_km * km * (0.5 if node in (0, sections) else 1)
@@ -98,7 +111,7 @@ def _ac_side(circuit, point, start, terminal):
         yield f"v{leg} source{leg} star{terminal} sin(0 {peak} {point.frequency} 0 0 {degrees})"
 
 
-def _arm(circuit, start, arm):
+def _arm(circuit, start, arm, farads, henries):
     side, phase, terminal = arm
     cable_end, middle = terminal * circuit.cable_sections, f"ac{_name((phase, terminal))}"
     first, last = _chain(arm, 0), _chain(arm, circuit.submodules)
@@ -106,10 +119,10 @@ def _arm(circuit, start, arm):
     resistor = f"{last} neg{cable_end}" if side else f"pos{cable_end} {first}"
     reactor = f"{middle} {first}" if side else f"{last} {middle}"
     yield f"r{_name(arm)} {resistor} {circuit.arm_resistance - circuit.submodules * ON_RESISTANCE}"
-    yield f"l{_name(arm)} {reactor} {circuit.arm_inductance} ic={start.arm_current[arm]}"
+    yield f"l{_name(arm)} {reactor} {henries[arm]} ic={start.arm_current[arm]}"
     for k in range(circuit.submodules):
         cell, above, below = _name((k, *arm)), _chain(arm, k), _chain(arm, k + 1)
-        yield f"c{cell} c{cell} {below} {circuit.capacitance} ic={start.capacitor_voltage[k, *arm]}"
+        yield f"c{cell} c{cell} {below} {farads[k, *arm]} ic={start.capacitor_voltage[k, *arm]}"
         yield f"s1_{cell} c{cell} {above} gt1_{cell} 0 igbt"
         yield f"d1_{cell} {above} c{cell} diode"
         yield f"s2_{cell} {above} {below} gt2_{cell} 0 igbt"

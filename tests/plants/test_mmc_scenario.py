@@ -6,9 +6,10 @@ import pandas as pd
 import pytest
 
 from hvdc_jax.data.dataset import Dataset
+from hvdc_jax.data.mmc_names import LABELS
 from hvdc_jax.errors import InputError
 from hvdc_jax.plants.mmc.parameters import Circuit, Control
-from hvdc_jax.plants.mmc.scenario import LABELS, PaperScenario, simulate, simulate_labels
+from hvdc_jax.plants.mmc.scenario import PaperScenario, simulate, simulate_labels
 
 # 133 records fill one batch on each of two devices and leave a few for a padded one.
 SHORT = PaperScenario(records_per_class=19, duration=0.03, earliest_onset=0.005, latest_onset=0.01)
@@ -180,6 +181,6 @@ def test_a_link_that_cannot_hold_its_operating_point_is_an_error(changes, messag
         simulate(short(**changes))
 
 
-def test_a_capacitor_that_empties_in_a_record_is_an_error():
-    with pytest.raises(InputError, match="emptied a capacitor in records"):
-        simulate(short(capacitor_spread=0.9999))
+def test_an_empty_capacitor_is_not_reversed():
+    voltages = simulate(short(capacitor_spread=0.9999, capacitor_voltages=True)).signals[..., 9:]
+    assert 0 < voltages.min() < 0.01

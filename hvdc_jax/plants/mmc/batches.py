@@ -10,18 +10,21 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from tqdm import tqdm
 
 # On a CPU a batch should fill the vector lanes and stay in the cache; an accelerator wants far more.
-_CPU_BATCH = 64
+_CPU_BATCH, _VECTOR_LANES = 64, 16
 _ACCELERATOR_BATCH = 1024
 
 
-def in_batches(function: Callable[[Any, Any], Any], settings: Hashable, inputs: Any) -> Iterator[tuple[slice, Any]]:
+def in_batches(
+    function: Callable[[Any, Any], Any], settings: Hashable, inputs: Any, large: bool = False
+) -> Iterator[tuple[slice, Any]]:
     """Yields each span of records with its `function(settings, inputs)`, as NumPy arrays.
 
     Records are the last axis of every input and output. Each device's batch has a fixed size, whatever the
     number of devices and records: rounding would otherwise differ, and with it the switching instants.
+    Records with a `large` state go in smaller batches.
     """
     devices = jax.local_devices()
-    per_device = _CPU_BATCH if devices[0].platform == "cpu" else _ACCELERATOR_BATCH
+    per_device = (_VECTOR_LANES if large else _CPU_BATCH) if devices[0].platform == "cpu" else _ACCELERATOR_BATCH
     records = jax.tree.leaves(inputs)[0].shape[-1]
     mesh = Mesh(devices[: -(-records // per_device)], ("records",))
     size = per_device * mesh.size

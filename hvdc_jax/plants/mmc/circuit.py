@@ -8,16 +8,18 @@ The method is leapfrog: currents move charge, then voltages drive currents. It i
 order in the inductors and capacitors, and adds no damping of its own.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hvdc_jax.plants.mmc.frames import ARM_AXES, AT_GRID, SIDE_SIGN, total
+from hvdc_jax.plants.mmc.frames import ARM_AXES, AT_GRID, PHASES, SIDE_SIGN, SIDES, total
 from hvdc_jax.plants.mmc.parameters import Circuit
 
 NEVER = np.iinfo(np.int32).max
+_EMPTY = 1.0  # Volts. Once a capacitor is empty, D2 takes the current that would reverse it.
+_DIODE_PASSES = 12  # Each leaves about half of the error before it.
 
 
 class CircuitState(NamedTuple):
@@ -34,6 +36,55 @@ class Fault(NamedTuple):
     submodule: jax.Array
     t1_open: jax.Array  # T1 inserts the capacitor. If false, the open switch is T2, which bypasses it.
     onset: jax.Array  # In control periods; NEVER in a healthy record.
+
+
+class Parts(NamedTuple):
+    """How each record's circuit departs from `Circuit`. Sizes are factors, and the defaults are the nominal."""
+
+    capacitance: Any = 1.0  # [submodule, side, phase, terminal, record]
+    arm_inductance: Any = np.ones((len(SIDES), 1, 1, 1), np.float32)  # [side, phase, terminal, record]
+    cable_length: Any = 1.0  # [record]
+    stiff: Any = False  # [record]: an ideal DC source stands in for the cable.
+
+
+class Emergency(NamedTuple):
+    """What an event outside the arms does to the circuit, while it lasts."""
+
+    blocked: jax.Array  # [terminal, record]: every IGBT is off, and only the diodes conduct.
+    cable_conductance: jax.Array  # [section + 1, record], from pole to pole.
+
+
+class _Inductors(NamedTuple):
+    """Each leg as its two currents meet it."""
+
+    per_loop: Any  # 1/H from pole to pole.
+    per_phase: Any  # 1/H through the transformer, then the two arms in parallel.
+    share: Any  # [side, ...] of a change in the AC current that each arm takes.
+    star_weight: Any  # How much each phase moves the star point.
+
+    @classmethod
+    def of(cls, circuit: Circuit, parts: Parts) -> "_Inductors":
+        arms = circuit.arm_inductance * parts.arm_inductance
+        loop = arms[0] + arms[1]
+        per_phase = 1 / (circuit.transformer_inductance + arms[0] * arms[1] / loop)
+        return cls(1 / loop, per_phase, arms[::-1] / loop, per_phase / per_phase.mean(axis=0) / len(PHASES))
+
+    def slope(self, arm_drive: jax.Array, ac_drop: jax.Array | float) -> jax.Array:
+        """di/dt of each arm, from Kirchhoff's laws.
+
+        Args:
+            arm_drive: Half the DC voltage, less the drop over the arm's sub-modules and resistance.
+            ac_drop: The AC source's voltage, plus the drop over the transformer's resistance.
+        """
+        upper, lower = arm_drive
+        ac_drive = upper * self.share[0] - lower * self.share[1] - ac_drop
+        star_point = total(ac_drive * self.star_weight)  # It floats to where the three AC currents sum to zero.
+        return (upper + lower) * self.per_loop + SIDE_SIGN * self.share * ((ac_drive - star_point) * self.per_phase)
+
+    @property
+    def own_slope(self) -> Any:
+        """di/dt of each arm for a volt in that arm alone."""
+        return self.per_loop + self.share**2 * self.per_phase * (1 - self.star_weight)
 
 
 class _Flow(NamedTuple):
@@ -61,9 +112,9 @@ def dc_voltage(cable_voltage: jax.Array) -> jax.Array:
     return jnp.where(AT_GRID, cable_voltage[-1], cable_voltage[0])
 
 
-def cable_section(circuit: Circuit) -> tuple[float, float, np.ndarray]:
+def cable_section(circuit: Circuit, length: Any) -> tuple[Any, Any, Any]:
     """A pi section's loop resistance and inductance, and each node's capacitance from pole to pole."""
-    km = circuit.cable_km / circuit.cable_sections
+    km = length * circuit.cable_km / circuit.cable_sections
     share = np.array([0.5, *[1.0] * (circuit.cable_sections - 1), 0.5], np.float32)[:, None]
     return (
         2 * km * circuit.cable_resistance_per_km,
@@ -72,19 +123,11 @@ def cable_section(circuit: Circuit) -> tuple[float, float, np.ndarray]:
     )
 
 
-def arm_current_slope(circuit: Circuit, arm_drive: jax.Array, ac_drop: jax.Array | float) -> jax.Array:
-    """di/dt of each arm, from Kirchhoff's laws.
-
-    Args:
-        circuit: The circuit's values.
-        arm_drive: Half the DC voltage, less the drop over the arm's sub-modules and resistance.
-        ac_drop: The AC source's voltage, plus the drop over the transformer's resistance.
-    """
-    upper, lower = arm_drive
-    circulating_slope = (upper + lower) / (2 * circuit.arm_inductance)
-    ac_drive = (upper - lower) / 2 - ac_drop
-    star_point = total(ac_drive) / 3  # It floats to wherever the three AC currents sum to zero.
-    return circulating_slope + SIDE_SIGN * ((ac_drive - star_point) / (2 * circuit.ac_inductance))
+def is_bypassed(circuit: Circuit, capacitor_voltage: jax.Array) -> Any:
+    """A sub-module that has shorted itself out keeps its voltage, which is therefore all the state it needs."""
+    if not circuit.bypass_level:
+        return np.False_
+    return capacitor_voltage >= circuit.bypass_level * circuit.submodule_voltage
 
 
 def advance(
@@ -96,6 +139,8 @@ def advance(
     tick: jax.Array,
     step: float,
     steps: int,
+    parts: Parts | None = None,
+    emergency: Emergency | None = None,
 ) -> tuple[CircuitState, jax.Array]:
     """Runs the control period numbered `tick`, in `steps` steps of `step` seconds.
 
@@ -103,28 +148,36 @@ def advance(
     voltages at the period's start and end. Beside the new state comes each record's first step at which
     actual and commanded insertion differ, or NEVER.
     """
+    parts = parts or Parts()
+    inductors, own_elastance = _Inductors.of(circuit, parts), 1 / (circuit.capacitance * parts.capacitance)
+    in_service = ~is_bypassed(circuit, state.capacitor_voltage)
     faulty_arm = np.arange(np.prod(ARM_AXES)).reshape(*ARM_AXES, 1) == fault.arm
     faulty = faulty_arm & (np.arange(circuit.submodules).reshape(-1, 1, 1, 1, 1) == fault.submodule)
     # While its open switch is the one commanded on, a sub-module is left with its two diodes.
-    on_diodes = faulty & (tick >= fault.onset) & (gates == fault.t1_open)
-    inserted = gates & ~on_diodes
+    on_diodes = faulty & (tick >= fault.onset) & (gates == fault.t1_open) & in_service
+    inserted = gates & ~on_diodes & in_service & (True if emergency is None else ~emergency.blocked)
     inserted_voltage = total(jnp.where(inserted, state.capacitor_voltage, 0))
-    elastance = total(inserted.astype(jnp.float32)) / circuit.capacitance
+    elastance = total(jnp.where(inserted, own_elastance, 0))
     diode_capacitor_voltage = total(jnp.where(on_diodes, state.capacitor_voltage, 0), axes=4)
+    diode_elastance = total(jnp.where(on_diodes, own_elastance, 0), axes=4) if np.ndim(own_elastance) else own_elastance
 
     def in_faulty_arm(values: jax.Array) -> jax.Array:
         return total(jnp.where(faulty_arm, values, 0), axes=3)
 
     # What a volt across the faulty sub-module takes from each arm's current in one step.
-    response = step * arm_current_slope(circuit, faulty_arm.astype(jnp.float32), 0.0)
+    response = step * inductors.slope(faulty_arm.astype(jnp.float32), 0.0)
     own_response = in_faulty_arm(response)
-    cable_resistance, cable_inductance, node_capacitance = cable_section(circuit)
+    cable_resistance, cable_inductance, node_capacitance = cable_section(circuit, parts.cable_length)
+    node_elastance = jnp.where(parts.stiff, 0, 1 / node_capacitance)
 
     def move_charge(flow: _Flow, span: jax.Array | float) -> _Flow:
         into_wind_farm, into_grid = total(flow.arm_current[0])
         along_cable = jnp.concatenate([-into_wind_farm[None], flow.cable_current, into_grid[None]])
+        cable_voltage = flow.cable_voltage + span * node_elastance * (along_cable[:-1] - along_cable[1:])
+        if emergency is not None:  # Implicitly, as a short empties a node within a step.
+            cable_voltage /= 1 + span * node_elastance * emergency.cable_conductance
         return flow._replace(
-            cable_voltage=flow.cable_voltage + span / node_capacitance * (along_cable[:-1] - along_cable[1:]),
+            cable_voltage=cable_voltage,
             arm_charge=flow.arm_charge + span * flow.arm_current,
             diode_charge=flow.diode_charge + span * jnp.maximum(in_faulty_arm(flow.arm_current), 0),
         )
@@ -134,13 +187,16 @@ def advance(
         source = start + (end - start) * ((index.astype(jnp.float32) + 0.5) / steps)
         arm_drop = inserted_voltage + elastance * flow.arm_charge + circuit.arm_resistance * flow.arm_current
         ac_drop = source + circuit.transformer_resistance * ac_current(flow.arm_current)
-        slope = arm_current_slope(circuit, dc_voltage(flow.cable_voltage) / 2 - arm_drop, ac_drop)
+        slope = inductors.slope(dc_voltage(flow.cable_voltage) / 2 - arm_drop, ac_drop)
         if_bypassed = flow.arm_current + step * slope
+        if emergency is not None:
+            string_voltage = total(jnp.where(emergency.blocked & in_service, state.capacitor_voltage, 0))
+            if_bypassed = _through_diodes(inductors, step, if_bypassed, string_voltage)
 
         # The diodes insert the capacitor for a positive current and bypass it for a negative one. Between
         # the two, both block, and the sub-module takes whatever voltage holds the current at zero.
         has_diodes = diode_capacitor_voltage > 0
-        if_inserted = jnp.where(has_diodes, diode_capacitor_voltage + flow.diode_charge / circuit.capacitance, 0)
+        if_inserted = jnp.where(has_diodes, diode_capacitor_voltage + flow.diode_charge * diode_elastance, 0)
         blocking = in_faulty_arm(if_bypassed) / own_response
         diode_voltage = jnp.clip(blocking, 0, if_inserted)
         exposed = has_diodes & jnp.where(fault.t1_open, blocking < if_inserted, blocking > 0)
@@ -165,8 +221,20 @@ def advance(
         exposure=jnp.full_like(fault.onset, NEVER),
     )
     flow = move_charge(jax.lax.fori_loop(jnp.int32(0), jnp.int32(steps), leapfrog, flow), step / 2)
-    charge = jnp.where(on_diodes, flow.diode_charge, jnp.where(gates, flow.arm_charge, 0))
-    voltage = state.capacitor_voltage + charge / circuit.capacitance
-    # An empty capacitor is beyond this model. NaN is sure to be noticed, because it stays.
-    voltage = jnp.where(voltage > 0, voltage, jnp.nan)
+    charge = jnp.where(on_diodes, flow.diode_charge, jnp.where(inserted, flow.arm_charge, 0))
+    if emergency is not None:
+        charge = jnp.where(emergency.blocked & in_service, jnp.maximum(flow.arm_charge, 0), charge)
+    voltage = state.capacitor_voltage + charge * own_elastance
+    voltage = jnp.maximum(voltage, _EMPTY)
     return CircuitState(voltage, flow.arm_current, flow.cable_voltage, flow.cable_current), flow.exposure
+
+
+def _through_diodes(inductors: _Inductors, step: float, if_bypassed: jax.Array, string_voltage: jax.Array) -> jax.Array:
+    """The arm currents where whole arms are left with their diodes. Each arm's voltage moves the others' currents."""
+
+    def relax(_: jax.Array, so_far: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        voltage, current = so_far
+        voltage = jnp.clip(voltage + current / (step * inductors.own_slope), 0, string_voltage)
+        return voltage, if_bypassed - step * inductors.slope(voltage, 0.0)
+
+    return jax.lax.fori_loop(0, _DIODE_PASSES, relax, (jnp.zeros_like(if_bypassed), if_bypassed))[1]

@@ -4,13 +4,13 @@ The wind farm's end holds the active power and the grid's end the DC voltage. Bo
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from hvdc_jax.plants.mmc.circuit import CircuitState, ac_current, circulating_current, dc_voltage
-from hvdc_jax.plants.mmc.frames import AT_GRID, SIDE_SIGN, Frame, total
+from hvdc_jax.plants.mmc.frames import AT_GRID, SIDE_SIGN, TOWARDS_AC, Frame, total
 from hvdc_jax.plants.mmc.parameters import Circuit, Control
 
 # Each PI controller's corner, as a fraction of its bandwidth. A quarter damps the loop critically.
@@ -27,6 +27,21 @@ class OperatingPoint(NamedTuple):
     dc_voltage: jax.Array  # V, pole to pole, at the grid's end.
     frequency: jax.Array  # Hz, of both AC sources.
     phase: jax.Array  # rad: phase a's voltage is the cosine of this at t = 0.
+
+
+class Tuning(NamedTuple):
+    """How each record's controller departs from `Control`. Each field is [record]; the defaults change nothing."""
+
+    pll: Any = 1.0  # This and the next five are factors on a bandwidth, or on the damping resistance.
+    current: Any = 1.0
+    circulating: Any = 1.0
+    power: Any = 1.0
+    dc_voltage: Any = 1.0
+    dc_damping: Any = 1.0
+    leg_damping: Any = 0.0  # Ohms that each arm emulates against currents from leg to leg.
+    feedforward: Any = 0.0  # The share of the power order that goes straight to the current loop.
+    compensation: Any = 0.0  # The share of an arm's capacitor ripple that its insertion index corrects for.
+    third_harmonic: Any = 0.0  # 1 centres the three AC voltages between the poles, as space vectors do.
 
 
 class ControlState(NamedTuple):
@@ -51,20 +66,35 @@ def regulate(
     state: ControlState,
     measured: CircuitState,
     source_voltage: jax.Array,
+    tuning: Tuning | None = None,
+    stiff: Any = False,
 ) -> tuple[ControlState, jax.Array]:
-    """One control period. Returns the new state and each arm's insertion index, nominally 0 to 1."""
+    """One control period. Returns the new state and each arm's insertion index, nominally 0 to 1.
+
+    On a `stiff` DC side there is no voltage to hold, and both ends hold the power.
+    """
+    gains = tuning or Tuning()
     frame = Frame.at(state.pll_angle)
     voltage = frame.to_dq(source_voltage)
     current = frame.to_dq(ac_current(measured.arm_current))
-    state = _phase_locked_loop(circuit, control, state, voltage[1])
+    state = _phase_locked_loop(circuit, control, gains, state, voltage[1])
     state, reference = _outer_loops(
-        circuit, control, point, state, voltage, current, dc_voltage(measured.cable_voltage)
+        circuit, control, gains, point, state, voltage, current, dc_voltage(measured.cable_voltage), stiff
     )
-    state, emf = _current_loops(circuit, control, state, reference, voltage, current)
+    state, emf = _current_loops(circuit, control, gains, state, reference, voltage, current)
     state, leg_drive = _circulating_loops(
-        circuit, control, state, frame.doubled(), circulating_current(measured.arm_current)
+        circuit, control, gains, state, frame.doubled(), circulating_current(measured.arm_current)
     )
-    return state, 0.5 - (frame.to_phases(*emf) * SIDE_SIGN + leg_drive) / point.dc_voltage
+    phases, available = frame.to_phases(*emf), point.dc_voltage
+    if tuning is not None:
+        phases -= tuning.third_harmonic * (phases.max(axis=0) + phases.min(axis=0)) / 2
+        available += tuning.compensation * (total(measured.capacitor_voltage) - available)
+    return state, (point.dc_voltage / 2 - phases * SIDE_SIGN - leg_drive) / available
+
+
+def holds_dc_voltage(stiff: Any) -> Any:
+    """[terminal, record]"""
+    return AT_GRID & jnp.logical_not(stiff)
 
 
 def ac_power(voltage: _DQ, current: _DQ) -> tuple[jax.Array, jax.Array]:
@@ -76,7 +106,7 @@ def ac_power(voltage: _DQ, current: _DQ) -> tuple[jax.Array, jax.Array]:
 
 
 def _pi(
-    control: Control, bandwidth: float, inertia: float, integral: jax.Array, error: jax.Array
+    control: Control, bandwidth: Any, inertia: float, integral: jax.Array, error: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     """The new integral and the output of a PI controller, tuned for the plant 1 / (inertia s)."""
     proportional = bandwidth * inertia * error
@@ -87,8 +117,11 @@ def _low_pass(control: Control, bandwidth: float, filtered: jax.Array, value: ja
     return filtered - math.expm1(-bandwidth * control.period) * (value - filtered)
 
 
-def _phase_locked_loop(circuit: Circuit, control: Control, state: ControlState, voltage_q: jax.Array) -> ControlState:
-    integral, speed = _pi(control, control.pll_bandwidth, 1.0, state.pll_speed, voltage_q / circuit.peak_phase_voltage)
+def _phase_locked_loop(
+    circuit: Circuit, control: Control, gains: Tuning, state: ControlState, voltage_q: jax.Array
+) -> ControlState:
+    bandwidth = control.pll_bandwidth * gains.pll
+    integral, speed = _pi(control, bandwidth, 1.0, state.pll_speed, voltage_q / circuit.peak_phase_voltage)
     angle = state.pll_angle + control.period * (math.tau * circuit.frequency + speed)
     return state._replace(pll_angle=jnp.where(angle > math.pi, angle - math.tau, angle), pll_speed=integral)
 
@@ -96,41 +129,47 @@ def _phase_locked_loop(circuit: Circuit, control: Control, state: ControlState, 
 def _outer_loops(
     circuit: Circuit,
     control: Control,
+    gains: Tuning,
     point: OperatingPoint,
     state: ControlState,
     voltage: _DQ,
     current: _DQ,
     pole_to_pole: jax.Array,
+    stiff: Any,
 ) -> tuple[ControlState, _DQ]:
     """The references of the AC current."""
     watts_per_amp = 1.5 * circuit.peak_phase_voltage
     power_out, reactive_out = ac_power(voltage, current)
-    gain = control.period * control.power_bandwidth / watts_per_amp
-    holding_power = state.active_current + gain * (-point.power - power_out)
+    gain = control.period * control.power_bandwidth * gains.power / watts_per_amp
+    order = TOWARDS_AC * point.power
+    direct = gains.feedforward * order / watts_per_amp
+    holding_power = direct + state.active_current + gain * (order - power_out)
     reactive = state.reactive_current - gain * (point.reactive_power - reactive_out)
 
     excess = _low_pass(control, control.dc_voltage_filter, state.dc_voltage_excess, pole_to_pole - point.dc_voltage)
     # From the DC side, the six arms store energy as one capacitor of 6 C / N would.
     inertia = 6 * circuit.capacitance / circuit.submodules * circuit.dc_voltage / watts_per_amp
-    integral, holding_voltage = _pi(control, control.dc_voltage_bandwidth, inertia, state.active_current, excess)
+    bandwidth = control.dc_voltage_bandwidth * gains.dc_voltage
+    integral, holding_voltage = _pi(control, bandwidth, inertia, state.active_current, excess)
 
     def limited(amps: jax.Array) -> jax.Array:
         limit = control.current_limit * circuit.rated_power / watts_per_amp
         return jnp.clip(amps, -limit, limit)
 
+    holds = holds_dc_voltage(stiff)
     state = state._replace(
         dc_voltage_excess=excess,
-        active_current=limited(jnp.where(AT_GRID, integral, holding_power)),
+        active_current=jnp.where(holds, limited(integral), limited(holding_power) - direct),
         reactive_current=limited(reactive),
     )
-    return state, (limited(jnp.where(AT_GRID, holding_voltage, holding_power)), state.reactive_current)
+    return state, (limited(jnp.where(holds, holding_voltage, holding_power)), state.reactive_current)
 
 
 def _current_loops(
-    circuit: Circuit, control: Control, state: ControlState, reference: _DQ, voltage: _DQ, current: _DQ
+    circuit: Circuit, control: Control, gains: Tuning, state: ControlState, reference: _DQ, voltage: _DQ, current: _DQ
 ) -> tuple[ControlState, _DQ]:
     """The converter's internal AC voltage, with the source fed forward and the axes decoupled."""
-    tuning = control, control.current_bandwidth, circuit.ac_inductance
+    tuning = control, control.current_bandwidth * gains.current, circuit.ac_inductance
     integral_d, drive_d = _pi(*tuning, state.ac_voltage_d, reference[0] - current[0])
     integral_q, drive_q = _pi(*tuning, state.ac_voltage_q, reference[1] - current[1])
     reactance = math.tau * circuit.frequency * circuit.ac_inductance
@@ -139,11 +178,11 @@ def _current_loops(
 
 
 def _circulating_loops(
-    circuit: Circuit, control: Control, state: ControlState, frame: Frame, circulating: jax.Array
+    circuit: Circuit, control: Control, gains: Tuning, state: ControlState, frame: Frame, circulating: jax.Array
 ) -> tuple[ControlState, jax.Array]:
     """The voltage left across each leg's reactors, to cancel the second harmonic and to damp the cable."""
     current_d, current_q = frame.to_dq(circulating)
-    tuning = control, control.circulating_bandwidth, circuit.arm_inductance
+    tuning = control, control.circulating_bandwidth * gains.circulating, circuit.arm_inductance
     integral_d, drive_d = _pi(*tuning, state.circulating_voltage_d, -current_d)
     integral_q, drive_q = _pi(*tuning, state.circulating_voltage_q, -current_q)
     leg_current = total(circulating) / 3
@@ -151,4 +190,6 @@ def _circulating_loops(
     state = state._replace(
         circulating_voltage_d=integral_d, circulating_voltage_q=integral_q, steady_leg_current=steady
     )
-    return state, frame.to_phases(drive_d, drive_q) - control.dc_damping_resistance * (leg_current - steady)
+    damping = control.dc_damping_resistance * gains.dc_damping * (leg_current - steady)
+    damping += gains.leg_damping * (circulating - leg_current)
+    return state, frame.to_phases(drive_d, drive_q) - damping

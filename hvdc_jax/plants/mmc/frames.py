@@ -21,6 +21,7 @@ ARM_AXES = (len(SIDES), len(PHASES), len(TERMINALS))
 # The AC current flows with the upper arm's current and against the lower arm's.
 SIDE_SIGN = np.array([1, -1], np.float32).reshape(2, 1, 1, 1)
 AT_GRID = np.array([False, True]).reshape(2, 1)
+TOWARDS_AC = np.where(AT_GRID, 1, -1).astype(np.float32)  # The way that the link's power flows at each end.
 _PHASE_LAG = (2 * np.pi / 3 * np.arange(3)).astype(np.float32).reshape(3, 1, 1)
 
 

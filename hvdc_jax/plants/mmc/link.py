@@ -11,10 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from hvdc_jax.errors import require
-from hvdc_jax.plants.mmc.circuit import NEVER, CircuitState, Fault, ac_current, advance, dc_voltage
-from hvdc_jax.plants.mmc.control import ControlState, OperatingPoint, ac_power, regulate
-from hvdc_jax.plants.mmc.frames import ARM_AXES, AT_GRID, SIDE_SIGN, Frame
-from hvdc_jax.plants.mmc.modulation import nearest_level_gates
+from hvdc_jax.plants.mmc.circuit import NEVER, CircuitState, Fault, Parts, ac_current, advance, dc_voltage
+from hvdc_jax.plants.mmc.control import ControlState, OperatingPoint, Tuning, ac_power, holds_dc_voltage, regulate
+from hvdc_jax.plants.mmc.events import Disturbances, Trip
+from hvdc_jax.plants.mmc.frames import ARM_AXES, AT_GRID, SIDE_SIGN, TOWARDS_AC, Frame
+from hvdc_jax.plants.mmc.modulation import Scheme, nearest_level_gates, scheme_gates
 from hvdc_jax.plants.mmc.parameters import Circuit, Control, whole_ratio
 
 Reading = TypeVar("Reading")
@@ -36,10 +37,25 @@ class Link:
         return whole_ratio("control.period", self.control.period, "step", self.step)
 
 
+class Case(NamedTuple):
+    """All that differs between records. What is left out is nominal, and costs nothing."""
+
+    point: OperatingPoint
+    fault: Fault
+    parts: Parts | None = None
+    tuning: Tuning | None = None
+    scheme: Scheme | None = None  # By default, nearest-level modulation with full sorting.
+    disturbances: Disturbances | None = None
+    trip: Trip | None = None
+
+
 class LinkState(NamedTuple):
     circuit: CircuitState
     control: ControlState
     exposure: jax.Array  # [record]: the first step, counted from t = 0, that the fault changed; or NEVER.
+    gates: jax.Array | None = None  # This and the next are what a `Scheme` remembers.
+    insertion_index: jax.Array | None = None
+    blocked: jax.Array | None = None  # [terminal, record], with a `Trip`.
 
 
 def no_fault(records: int) -> Fault:
@@ -49,24 +65,25 @@ def no_fault(records: int) -> Fault:
 
 def source_angle(link: Link, point: OperatingPoint, tick: jax.Array | int) -> jax.Array:
     """[record]: phase a's angle at the start of a control period. Period 0 starts at t = 0."""
-    cycles = point.frequency * link.control.period * jnp.asarray(tick, jnp.float32)
+    cycles = point.frequency * _seconds(link, tick)
     return point.phase + math.tau * (cycles - jnp.round(cycles))
 
 
-def source_voltage(link: Link, point: OperatingPoint, tick: jax.Array | int) -> jax.Array:
-    """[phase, 1, record]: the voltages of both AC sources."""
-    return link.circuit.peak_phase_voltage * Frame.at(source_angle(link, point, tick)).cos
+def source_voltage(link: Link, case: Case, tick: jax.Array | int) -> jax.Array:
+    """[phase, terminal, record]: the voltages of the AC sources."""
+    voltage = link.circuit.peak_phase_voltage * Frame.at(source_angle(link, case.point, tick)).cos
+    return voltage if case.disturbances is None else voltage * case.disturbances.retained(_seconds(link, tick))
 
 
-def load_flow_state(link: Link, point: OperatingPoint, tick: jax.Array | int) -> LinkState:
+def load_flow_state(link: Link, case: Case, tick: jax.Array | int) -> LinkState:
     """The steady state without ripple or converter losses, from which the link soon settles."""
-    circuit, records = link.circuit, len(point.power)
+    circuit, point, records = link.circuit, case.point, len(case.point.power)
     zeros = jnp.zeros((len(AT_GRID), records), jnp.float32)
-    towards_ac = jnp.where(AT_GRID, 1, -1).astype(jnp.float32)
-    active = towards_ac * point.power / (1.5 * circuit.peak_phase_voltage)
+    active = TOWARDS_AC * point.power / (1.5 * circuit.peak_phase_voltage)
     reactive = zeros - point.reactive_power / (1.5 * circuit.peak_phase_voltage)
+    fed_forward = jnp.where(holds_dc_voltage((case.parts or Parts()).stiff), 0, (case.tuning or Tuning()).feedforward)
     dc_current = point.power / point.dc_voltage
-    leg_current = towards_ac * dc_current / 3
+    leg_current = TOWARDS_AC * dc_current / 3
     angle = zeros + source_angle(link, point, tick)
     capacitors = (circuit.submodules, *ARM_AXES, records)
     return LinkState(
@@ -77,48 +94,69 @@ def load_flow_state(link: Link, point: OperatingPoint, tick: jax.Array | int) ->
             cable_current=jnp.broadcast_to(dc_current, (circuit.cable_sections, records)),
         ),
         ControlState(*[zeros] * len(ControlState._fields))._replace(
-            pll_angle=angle, active_current=active, reactive_current=reactive, steady_leg_current=leg_current
+            pll_angle=angle,
+            active_current=active * (1 - fed_forward),
+            reactive_current=reactive,
+            steady_leg_current=leg_current,
         ),
         exposure=jnp.full(records, NEVER, jnp.int32),
+        gates=None if case.scheme is None else jnp.zeros(capacitors, bool),
+        insertion_index=None if case.scheme is None else jnp.full(capacitors[1:], 0.5, jnp.float32),
+        blocked=None if case.trip is None else zeros > 0,
     )
 
 
-def run_period(
-    link: Link, point: OperatingPoint, fault: Fault, state: LinkState, tick: jax.Array
-) -> tuple[LinkState, jax.Array]:
+def run_period(link: Link, case: Case, state: LinkState, tick: jax.Array) -> tuple[LinkState, jax.Array]:
     """One control period. Returns the state at its end and the gates that it held."""
-    sources = source_voltage(link, point, tick), source_voltage(link, point, tick + 1)
-    measured, steps = state.circuit, link.steps_per_period
-    control, insertion_index = regulate(link.circuit, link.control, point, state.control, measured, sources[0])
-    gates = nearest_level_gates(insertion_index, measured.capacitor_voltage, measured.arm_current)
-    circuit, exposed_at = advance(link.circuit, measured, gates, sources, fault, tick, link.step, steps)
+    circuit, time, steps = link.circuit, _seconds(link, tick), link.steps_per_period
+    sources = source_voltage(link, case, tick), source_voltage(link, case, tick + 1)
+    point = case.point if case.disturbances is None else case.disturbances.orders(case.point, time)
+    stiff = (case.parts or Parts()).stiff
+    measured = state.circuit._replace(cable_voltage=jnp.where(stiff, point.dc_voltage, state.circuit.cable_voltage))
+    emergency = None
+    if case.trip is not None:
+        assert state.blocked is not None
+        measured, emergency = case.trip.strike(circuit, measured, state.blocked, tick)
+        state = state._replace(blocked=emergency.blocked)
+
+    control, index = regulate(circuit, link.control, point, state.control, measured, sources[0], case.tuning, stiff)
+    if case.scheme is None:
+        gates = nearest_level_gates(index, measured.capacitor_voltage, measured.arm_current)
+    else:
+        assert state.gates is not None and state.insertion_index is not None
+        index = jnp.where(tick % case.scheme.hold == 0, index, state.insertion_index)
+        gates = scheme_gates(circuit, case.scheme, index, measured, state.gates, time)
+        state = state._replace(gates=gates, insertion_index=index)
+
+    measured, exposed_at = advance(
+        circuit, measured, gates, sources, case.fault, tick, link.step, steps, case.parts, emergency
+    )
     is_first = (state.exposure == NEVER) & (exposed_at != NEVER)
-    return LinkState(circuit, control, jnp.where(is_first, tick * steps + exposed_at, state.exposure)), gates
+    exposure = jnp.where(is_first, tick * steps + exposed_at, state.exposure)
+    return state._replace(circuit=measured, control=control, exposure=exposure), gates
 
 
 def run(
     link: Link,
-    point: OperatingPoint,
-    fault: Fault,
+    case: Case,
     state: LinkState,
     measure: Callable[[CircuitState, jax.Array], Reading],
     samples: int,
     periods_per_sample: int = 1,
     first_tick: int = 0,
+    lead: int = 0,
 ) -> tuple[LinkState, Reading]:
-    """Calls `measure(circuit state, tick)`, runs to the next sample, and so on.
+    """Calls `measure(circuit state, tick)` at each sample. `state` is that of `lead` periods before the first.
 
-    Returns the last state and the stacked readings.
+    Returns the state at the last sample, and the stacked readings.
     """
 
-    def period(state: LinkState, tick: jax.Array) -> tuple[LinkState, None]:
-        return run_period(link, point, fault, state, tick)[0], None
+    def sample(state: LinkState, tick: jax.Array) -> tuple[LinkState, Reading]:
+        since = tick - jnp.where(tick == first_tick, lead, periods_per_sample)
+        state = jax.lax.fori_loop(since, tick, lambda tick, state: run_period(link, case, state, tick)[0], state)
+        return state, measure(state.circuit, tick)
 
-    def sample(state: LinkState, ticks: jax.Array) -> tuple[LinkState, Reading]:
-        return jax.lax.scan(period, state, ticks)[0], measure(state.circuit, ticks[0])
-
-    ticks = first_tick + jnp.arange(samples * periods_per_sample, dtype=jnp.int32)
-    return jax.lax.scan(sample, state, ticks.reshape(samples, periods_per_sample))
+    return jax.lax.scan(sample, state, first_tick + periods_per_sample * jnp.arange(samples, dtype=jnp.int32))
 
 
 def settle(link: Link, point: OperatingPoint, seconds: float) -> LinkState:
@@ -148,7 +186,12 @@ def _settle(link: Link, point: OperatingPoint, periods: int) -> tuple[LinkState,
             "DC voltage": dc_voltage(state.cable_voltage)[1] / point.dc_voltage - 1,
         }
 
-    start, healthy = load_flow_state(link, point, -periods), no_fault(len(point.power))
-    state, history = run(link, point, healthy, start, deviations, periods, first_tick=-periods)
+    healthy = Case(point, no_fault(len(point.power)))
+    start = load_flow_state(link, healthy, -periods)
+    state, history = run(link, healthy, start, deviations, periods + 1, first_tick=-periods)
     cycle = round(1 / (circuit.frequency * link.control.period))
     return state, {name: jnp.abs(values[-cycle:].mean(axis=0)) for name, values in history.items()}
+
+
+def _seconds(link: Link, tick: jax.Array | int) -> jax.Array:
+    return link.control.period * jnp.asarray(tick, jnp.float32)

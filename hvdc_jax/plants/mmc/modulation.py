@@ -1,20 +1,62 @@
-"""From each arm's insertion index to its gates: nearest-level modulation, balanced by sorting."""
+"""From each arm's insertion index to its gates: how many sub-modules to insert, and which."""
+
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from hvdc_jax.plants.mmc.circuit import CircuitState, is_bypassed
+from hvdc_jax.plants.mmc.frames import SIDE_SIGN, total
+from hvdc_jax.plants.mmc.parameters import Circuit
+
+_MOST_COMPARED = 24  # With more sub-modules, comparing each with every other costs more than a search.
+
+
+class Scheme(NamedTuple):
+    """Each record's modulation and balancing. Each field is [record]."""
+
+    carrier_frequency: jax.Array  # Hz, of each sub-module's carrier in phase-shifted PWM. 0 is nearest-level.
+    lower_shift: jax.Array  # Of the lower arms' carriers, in periods: 0.5 gives N + 1 levels, and 0 gives 2 N + 1.
+    carrier_gain: jax.Array  # If above 0, each sub-module follows its own carrier and is balanced with this gain.
+    band: jax.Array  # Reduced switching: two swap only once they are this share of their rating apart. 0 sorts fully.
+    hold: jax.Array  # The control periods for which each insertion index is held.
+
 
 def nearest_level_gates(insertion_index: jax.Array, capacitor_voltage: jax.Array, arm_current: jax.Array) -> jax.Array:
-    """True for each sub-module to insert: the emptiest while the arm charges, and otherwise the fullest.
+    """True for each sub-module to insert: the emptiest while the arm charges, and otherwise the fullest."""
+    level = jnp.round(len(capacitor_voltage) * insertion_index)
+    return first_in_order(jnp.where(arm_current > 0, capacitor_voltage, -capacitor_voltage), level)
 
-    A sub-module's rank comes from comparing it with every other, which vectorises over records as a sort
-    does not. Of equal voltages, the earlier sub-module goes first.
+
+def scheme_gates(
+    circuit: Circuit, scheme: Scheme, insertion_index: jax.Array, measured: CircuitState, last: jax.Array, time: Any
+) -> jax.Array:
+    """The gates under each record's own scheme, given the `last` ones. A bypassed sub-module is passed over."""
+    count, voltage = circuit.submodules, measured.capacitor_voltage
+    place = np.arange(count, dtype=np.float32).reshape(-1, 1, 1, 1, 1) / count
+    cycles = scheme.carrier_frequency * time + place + (SIDE_SIGN < 0) * scheme.lower_shift
+    carriers = 2 * jnp.abs(cycles - jnp.round(cycles))
+    crossed = total((insertion_index > carriers).astype(jnp.float32))
+    level = jnp.where(scheme.carrier_frequency > 0, crossed, jnp.round(count * insertion_index))
+    # How much the arm's current, were it let in, would take each capacitor further from the others.
+    harm = (voltage - total(voltage) / count) * jnp.where(measured.arm_current > 0, 1, -1) / circuit.submodule_voltage
+    bypassed = is_bypassed(circuit, voltage)
+    by_rank = first_in_order(jnp.where(bypassed, 1.0, harm - scheme.band * last), level)
+    by_carrier = insertion_index - scheme.carrier_gain * harm > carriers
+    return jnp.where(scheme.carrier_gain > 0, by_carrier, by_rank) & ~bypassed
+
+
+def first_in_order(order: jax.Array, level: jax.Array) -> jax.Array:
+    """True for the `level` lowest along the leading axis, as a stable sort would pick them.
+
+    Both ways vectorise over records, which a sort does not.
     """
-    submodules = len(capacitor_voltage)
-    level = jnp.round(submodules * insertion_index)
-    order = jnp.where(arm_current > 0, capacitor_voltage, -capacitor_voltage)
-    own_index = np.arange(submodules, dtype=np.int32).reshape(-1, 1, 1, 1, 1)
+    return (_by_comparing if len(order) <= _MOST_COMPARED else _by_halving)(order, level)
+
+
+def _by_comparing(order: jax.Array, level: jax.Array) -> jax.Array:
+    own_index = np.arange(len(order), dtype=np.int32).reshape(-1, 1, 1, 1, 1)
 
     def give_way(index: jax.Array, places_left: jax.Array) -> jax.Array:
         other = order[index]
@@ -22,4 +64,19 @@ def nearest_level_gates(insertion_index: jax.Array, capacitor_voltage: jax.Array
         # The level enters inside the loop, or XLA would repeat the whole controller for each capacitor.
         return jnp.where(index == 0, level, places_left) - is_ahead
 
-    return jax.lax.fori_loop(0, submodules, give_way, jnp.zeros_like(order)) > 0
+    return jax.lax.fori_loop(0, len(order), give_way, jnp.zeros_like(order)) > 0
+
+
+def _by_halving(order: jax.Array, level: jax.Array) -> jax.Array:
+    """Finds, bit by bit, the cut that `level` lie under. Values closer than 1/4096 of their spread count as equal."""
+    index_bits = (len(order) - 1).bit_length()
+    low, high = order.min(axis=0), order.max(axis=0)
+    grade = ((order - low) * (4095 / jnp.maximum(high - low, 1e-20))).astype(jnp.int32)
+    key = grade << index_bits | np.arange(len(order), dtype=np.int32).reshape(-1, 1, 1, 1, 1)
+    bits = 12 + index_bits
+
+    def halve(done: jax.Array, cut: jax.Array) -> jax.Array:
+        trial = cut | 1 << bits - done
+        return jnp.where(total((key < trial).astype(jnp.float32)) <= level, trial, cut)
+
+    return key < jax.lax.fori_loop(0, bits + 1, halve, jnp.zeros(level.shape, jnp.int32))

@@ -26,9 +26,21 @@ class Circuit:
     cable_inductance_per_km: float = 2.615e-3
     cable_capacitance_per_km: float = 0.2185e-6
     cable_sections: int = 4
+    bypass_level: float = 0.0  # Of its rated voltage, at which a sub-module shorts itself out for good. 0: never.
 
     def __post_init__(self) -> None:
-        check_fields(self, may_be_zero=("arm_resistance", "transformer_resistance", "cable_resistance_per_km"))
+        lossless = ("arm_resistance", "transformer_resistance", "cable_resistance_per_km")
+        check_fields(self, may_be_zero=(*lossless, "bypass_level"))
+        require(not 0 < self.bypass_level <= 1, f"bypass_level must be 0 or above 1, not {self.bypass_level}.")
+
+    @property
+    def submodule_voltage(self) -> float:
+        return self.dc_voltage / self.submodules
+
+    @property
+    def rated_arm_current(self) -> float:
+        """RMS, at rated power: a third of the DC current and half of the AC current."""
+        return self.rated_power * math.hypot(1 / (3 * self.dc_voltage), 1 / (2 * math.sqrt(3) * self.ac_voltage))
 
     @property
     def peak_phase_voltage(self) -> float:
