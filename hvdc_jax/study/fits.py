@@ -29,7 +29,8 @@ class Finished(NamedTuple):
 
     @classmethod
     def from_message(cls, message: Message) -> "Finished":
-        return cls(**message | {"key": FitKey(*message["key"]), "fit": FitResult.from_arrays(message["fit"])})
+        fit = FitResult.from_arrays(message["fit"])
+        return cls(FitKey(*message["key"]), fit, message["variables"], message["seconds"])
 
 
 def own_share(

@@ -19,7 +19,7 @@ class Pieces:
     """Stands in for the decimated [record, time, channel] signals of `Task.signals`."""
 
     source: weakref.ref[np.ndarray]  # Weak, since caches of compiled programs outlive the data set.
-    shape: tuple[int, int, int]
+    shape: tuple[int, ...]
     decimation: int
 
     def cut(self, rows: jax.Array, starts: jax.Array, length: int) -> jax.Array:
