@@ -7,6 +7,7 @@ The model is the one that `hvdc-jax train --config=dc_filter_field` makes. Every
 """
 
 import argparse
+import dataclasses
 import itertools
 import time
 import warnings
@@ -32,6 +33,7 @@ from hvdc_jax.training.algebra import whitener
 
 LOAD_BANDS = (0.1, 0.3, 0.5, 0.7, 1.0)
 RESISTANCE_BANDS = (0.01, 0.1, 1, 10, 100)
+SPANS = ((-0.2, 1.3), (0.2, 0.3), (0.5, 0.6), (1.1, 1.2), (3.0, 3.1))  # In seconds from the fault.
 CHANNELS = 32
 FLOOR = 1e-3  # Under the logarithms, in each channel's unit.
 
@@ -116,6 +118,17 @@ def summary(rows: pd.DataFrame) -> pd.Series:
     return pd.Series({"records": len(rows), **shares, **errors, "median width": rows["width"].median()})
 
 
+def by_span(model: hj.Model, seed: int) -> pd.DataFrame:
+    """Recordings that cover other times than the training records do."""
+    data = hj.simulate("dc_filter_field", seed=seed, states=8, fault_time=0.2, stored_from=0.0, stored_until=3.3)
+    rows = {}
+    for span in SPANS:
+        start, end = (round((0.2 + seconds) * data.sample_rate) for seconds in span)
+        part = dataclasses.replace(data, signals=data.signals[:, start:end])
+        rows["{} to {} s".format(*span)] = summary(marks(verdicts(model, part), part))
+    return pd.DataFrame(rows).T
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seed", type=int, default=0, help="of the training records and the fit")
@@ -158,6 +171,7 @@ def main() -> None:
         test.meta["section"],
     ):
         print(table.groupby(bands, observed=True).apply(summary).round(2).to_string())
+    print(by_span(model, flags.test_seed).round(2).to_string())
     confusions = pd.DataFrame({"true": test.labels, "told": told["label"]})[~table["label"]]
     print(confusions.value_counts().head(8).to_string(), told["reason"].value_counts().iloc[1:].to_string(), sep="\n")
 
