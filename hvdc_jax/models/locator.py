@@ -117,5 +117,5 @@ class Locator(nn.Module):
             for name in ("weight", "centre", "scale")
         )
         spaced = 100 * (np.arange(self.components, dtype=np.float32) + 0.5) / self.components
-        positions = Mixture(jax.nn.log_softmax(weight), spaced + 25 * centre, _LEAST_SCALE + 10 * nn.softplus(scale))
+        positions = Mixture(jax.nn.log_softmax(weight), 25 * centre + spaced, _LEAST_SCALE + 10 * nn.softplus(scale))
         return Head(count, name="head")(x), positions
