@@ -1,23 +1,25 @@
-"""Times the MMC simulator beside pulsim, per terminal and simulated second.
-
-    python -m benchmarks.mmc_simulation
+"""The MMC simulator beside pulsim, per terminal and simulated second.
 
 Ours is the whole `mmc_paper` data set, with compilation, settling and noise on the clock but only the
 recorded span counted. pulsim gets a process on every core, warmed up, and an easier job: one healthy
 terminal on a stiff DC source, in open loop, with its insertion counts tabulated beforehand.
 """
 
-import argparse
 import cmath
 import math
 import multiprocessing
 import time
+from collections.abc import Iterator
 
+import jax
 import numpy as np
 
+from benchmarks.measure import Options, Row, measured, operations
+from hvdc_jax.plants.mmc import link
+from hvdc_jax.plants.mmc.control import OperatingPoint
 from hvdc_jax.plants.mmc.frames import TERMINALS
 from hvdc_jax.plants.mmc.scenario import PaperScenario, simulate
-from hvdc_jax.runtime import configure, usable_cores
+from hvdc_jax.runtime import usable_cores
 
 TARGET = 50
 
@@ -78,27 +80,18 @@ def time_pulsim(scenario: PaperScenario, runs_per_core: int) -> tuple[float, flo
         return (time.perf_counter() - start) / (len(currents) * scenario.duration), currents[0]
 
 
-def time_ours(scenario: PaperScenario) -> tuple[float, float]:
-    """Seconds per terminal and simulated second, and the RMS of Ia in the healthy records."""
-    start = time.perf_counter()
-    data = simulate(scenario)
-    cost = (time.perf_counter() - start) / (len(data) * len(TERMINALS) * scenario.duration)
-    return cost, float(np.sqrt(np.mean(data.signals[data.labels == data.healthy, :, 0] ** 2)))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--runs_per_core", type=int, default=10, help="records that pulsim is timed on")
-    runs_per_core = parser.parse_args().runs_per_core
-    configure(cache=False)
-    scenario, cores = PaperScenario(), usable_cores()
-    ours, our_current = time_ours(scenario)
-    peer, peer_current = time_pulsim(scenario, runs_per_core)
-    print(f"Seconds per terminal and simulated second, on {cores} cores:")
-    print(f"  hvdc_jax {ours:8.4f}  ({7 * scenario.records_per_class} links; Ia {our_current:.2f} kA RMS)")
-    print(f"  pulsim   {peer:8.4f}  ({cores * runs_per_core} terminals; Ia {peer_current:.2f} kA RMS)")
-    print(f"{peer / ours:.0f}x pulsim; the target is {TARGET}x.")
-
-
-if __name__ == "__main__":
-    main()
+def rows(options: Options) -> Iterator[Row]:
+    scenario = PaperScenario()
+    with measured() as usage:
+        data = simulate(scenario)
+    plant = link.Link(scenario.circuit, scenario.control, scenario.step)
+    case = link.Case(OperatingPoint._make(jax.numpy.ones((5, len(data)))), link.no_fault(len(data)))
+    period = operations(
+        lambda state, tick: link.run_period(plant, case, state, tick), link.load_flow_state(plant, case, 0), 0
+    )
+    usage.operations = period * scenario.duration / scenario.control.period
+    cost, theirs = time_pulsim(scenario, runs_per_core=2 if options.short else 10)
+    ours = float(np.sqrt(np.mean(data.signals[data.labels == data.healthy, :, 0] ** 2)))
+    seconds, agrees = cost * len(data) * len(TERMINALS) * scenario.duration, math.isclose(ours, theirs, rel_tol=0.1)
+    check = f"Ia {ours:.2f} kA RMS, peer {theirs:.2f} in open loop"
+    yield Row(f"MMC, {len(data)} links", usage, "pulsim", seconds, TARGET, agrees, check)

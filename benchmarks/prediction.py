@@ -1,7 +1,5 @@
 """One warm prediction of one record, beside the same network with the same weights in PyTorch.
 
-    python -m benchmarks.prediction
-
 Each side goes from a raw NumPy record of its paper's size to a label, and ours checks its input too. Times are
 the best median of several rounds, which the two sides take in turn. Weights are random: they do not affect the time.
 """
@@ -9,17 +7,18 @@ the best median of several rounds, which the two sides take in turn. Weights are
 import statistics
 import timeit
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 import torch
-from absl import app
 from torch import nn
 
 import hvdc_jax as hj
 from benchmarks import torch_peers
+from benchmarks.measure import Options, Row, measured, operations
 from hvdc_jax.training import preprocessing, table
+from hvdc_jax.training.method import record_logits
 
 # By method: its study's settings, and its [time, channel] record.
 CASES: dict[str, tuple[dict[str, Any], tuple[int, int]]] = {
@@ -28,16 +27,8 @@ CASES: dict[str, tuple[dict[str, Any], tuple[int, int]]] = {
     "ae_dnn": ({}, (5001, 9)),
     "drncnn": ({"decimation": 20}, (4000, 32)),
 }
+TARGET = 2
 _CLASSES = 7
-
-
-class Row(NamedTuple):
-    """Seconds for one prediction, and whether the two sides' probabilities are within 1e-4."""
-
-    name: str
-    ours: float
-    peer: float
-    agrees: bool
 
 
 def untrained(name: str, settings: dict[str, Any], signals: np.ndarray) -> hj.Model:
@@ -124,24 +115,16 @@ def compare(name: str, rounds: int = 7, calls: int = 50) -> Row:
     chances = peer(model)
     agrees = np.allclose(model.predict_proba(record), chances(record), rtol=0, atol=1e-4)
     sides = (lambda: model.predict(record), lambda: model.classes[chances(record).argmax()])
-    medians = [
-        [statistics.median(timeit.repeat(side, number=1, repeat=calls)) for side in sides] for _ in range(rounds)
-    ]
-    ours, theirs = np.min(medians, axis=0).tolist()
-    return Row(name, ours, theirs, agrees)
+    with measured() as usage:
+        medians = [
+            [statistics.median(timeit.repeat(side, number=1, repeat=calls)) for side in sides] for _ in range(rounds)
+        ]
+    usage.seconds, theirs = np.min(medians, axis=0).tolist()
+    parts = model.network, model.method.preprocessing, model.window, model.variables
+    usage.operations = operations(lambda x: record_logits(*parts, x), record)
+    usage.traffic = record.nbytes + sum(leaf.nbytes for leaf in jax.tree.leaves(model.variables["params"]))
+    return Row(f"one prediction, {name}", usage, "PyTorch", theirs, TARGET, agrees, "probabilities within 1e-4")
 
 
-def rows() -> list[Row]:
-    """A row for each method."""
-    return [compare(name) for name in CASES]
-
-
-def main(_: list[str]) -> None:
-    hj.configure()
-    print(f"{'method':10}{'ours (ms)':>12}{'PyTorch (ms)':>14}{'ratio':>8}  agrees")
-    for row in rows():
-        print(f"{row.name:10}{row.ours * 1e3:12.3f}{row.peer * 1e3:14.3f}{row.peer / row.ours:8.1f}  {row.agrees}")
-
-
-if __name__ == "__main__":
-    app.run(main)
+def rows(_: Options) -> Iterator[Row]:
+    return map(compare, CASES)

@@ -113,7 +113,7 @@ def preprocessed(settings: dict[str, Any], train: torch.Tensor, test: torch.Tens
     keep = parts[0].amax((0, 1)) > parts[0].amin((0, 1))
     if settings["max_correlation"] < 1:
         r = torch.corrcoef(parts[0].flatten(0, 1).T).nan_to_num()
-        keep = torch.tensor(drop_correlated(r.numpy(), keep.numpy(), settings["max_correlation"]).tolist())
+        keep = torch.tensor(drop_correlated(r.cpu().numpy(), keep.cpu().numpy(), settings["max_correlation"]).tolist())
     if not keep.all():
         parts = [part[..., keep] for part in parts]
     if settings["knee"]:
@@ -178,39 +178,35 @@ def network(name: str, settings: dict[str, Any], length: int, channels: int, cla
     return nn.Sequential(*layers, nn.Linear(width, classes))
 
 
-def minibatch(
-    name: str,
-    compiled: bool,
-    settings: dict[str, Any],
-    train: torch.Tensor,
-    labels: torch.Tensor,
-    test: torch.Tensor,
-) -> torch.Tensor:
-    """Predictions of a network that trains on minibatches."""
+def _examples(
+    name: str, settings: dict[str, Any], train: torch.Tensor, labels: torch.Tensor, test: torch.Tensor
+) -> tuple[nn.Module, torch.Tensor, torch.Tensor, Tensors]:
+    """A new network, its training windows and their labels, and each of the windows that cover the test records."""
     train, test = preprocessed(settings, train, test)
     records, samples, channels = train.shape
     length = settings["window"] // settings["decimation"] or samples
     rows = torch.arange(records).repeat_interleave(settings["windows_per_record"] if length < samples else 1)
-    starts = torch.randint(samples - length + 1, rows.shape)
-    channels_first = name in ("cnn", "drncnn")
 
     def windows(signals: torch.Tensor, rows: torch.Tensor, starts: torch.Tensor) -> torch.Tensor:
         cut = signals.unfold(1, length, 1).transpose(2, 3)[rows, starts]
-        return cut.transpose(1, 2).contiguous() if channels_first else cut
+        return cut.transpose(1, 2).contiguous() if name in ("cnn", "drncnn") else cut
 
-    examples, labels = windows(train, rows, starts), labels[rows]
-    model = network(name, settings, length, channels, int(labels.max()) + 1)
-    forward = torch.compile(model) if compiled else model
+    every = torch.arange(len(test))
+    covering = [windows(test, every, torch.full_like(every, start)) for start in covering_starts(samples, length)]
+    examples = windows(train, rows, torch.randint(samples - length + 1, rows.shape))
+    return network(name, settings, length, channels, int(labels.max()) + 1), examples, labels[rows], covering
+
+
+def _descend(
+    settings: dict[str, Any], params: Tensors, count: int, loss: Callable[..., torch.Tensor], stacked: bool = False
+) -> None:
+    """Minibatch steps over `count` examples. With `stacked`, each parameter has a leading axis of fits."""
     size, epochs, rate = settings["batch_size"], settings["epochs"], settings["learning_rate"]
-    steps = -(-len(rows) // size)
+    steps, adam = -(-count // size), settings["optimizer"] == "adam"
     groups = [
-        {
-            "params": [p for p in model.parameters() if (p.ndim > 1) == decays],
-            "weight_decay": settings["l2"] * decays,
-        }
+        {"params": [p for p in params if (p.ndim > 1 + stacked) == decays], "weight_decay": settings["l2"] * decays}
         for decays in (True, False)
     ]
-    adam = settings["optimizer"] == "adam"
     optimizer = (
         torch.optim.Adam(groups, rate, fused=True)
         if adam
@@ -220,16 +216,43 @@ def minibatch(
         optimizer, rate, steps * epochs, pct_start=0.05, cycle_momentum=False
     )
     for _ in range(epochs):
-        for batch in torch.randperm(len(rows))[torch.arange(steps * size) % len(rows)].view(steps, size):
+        for batch in torch.randperm(count)[torch.arange(steps * size) % count].view(steps, size):
             optimizer.zero_grad()
-            functional.cross_entropy(forward(examples.index_select(0, batch)), labels[batch]).backward()
-            if schedule:
-                nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
+            loss(batch).backward()
+            if schedule and stacked:
+                norms = torch.cat([p.grad.flatten(1) for p in params], 1).norm(dim=1).clamp(min=1)
+                torch._foreach_div_([p.grad for p in params], [norms.view(-1, *[1] * (p.ndim - 1)) for p in params])
+            elif schedule:
+                nn.utils.clip_grad_norm_(params, 1.0, foreach=True)
             optimizer.step()
             if schedule:
                 schedule.step()
-    model.eval()
+
+
+def minibatch(name: str, compiled: bool, settings: dict[str, Any], *fit: torch.Tensor) -> torch.Tensor:
+    """Predictions of a network that trains on minibatches."""
+    model, examples, labels, covering = _examples(name, settings, *fit)
+    forward = torch.compile(model) if compiled else model
+
+    def loss(batch: torch.Tensor) -> torch.Tensor:
+        return functional.cross_entropy(forward(examples.index_select(0, batch)), labels[batch])
+
+    _descend(settings, list(model.parameters()), len(examples), loss)
     with torch.no_grad():
-        every = torch.arange(len(test))
-        covering = (windows(test, every, torch.full_like(every, start)) for start in covering_starts(samples, length))
-        return sum(model(part).log_softmax(1) for part in covering).argmax(1)
+        return sum(model.eval()(part).log_softmax(1) for part in covering).argmax(1)
+
+
+def stacked(name: str, settings: dict[str, Any], fits: list[Tensors]) -> torch.Tensor:
+    """[fit, record] predictions, with all fits trained at once under `torch.func.vmap`."""
+    models, windows, targets, coverings = zip(*(_examples(name, settings, *fit) for fit in fits), strict=True)
+    state, examples, labels = torch.func.stack_module_state(list(models)), torch.stack(windows), torch.stack(targets)
+    forward = torch.func.vmap(lambda own, x: torch.func.functional_call(models[0], own, x))
+
+    def loss(batch: torch.Tensor) -> torch.Tensor:
+        logits = forward(state, examples.index_select(1, batch))
+        return len(fits) * functional.cross_entropy(logits.flatten(0, 1), labels[:, batch].flatten())
+
+    _descend(settings, list(state[0].values()), examples.shape[1], loss, stacked=True)
+    models[0].eval()
+    with torch.no_grad():
+        return sum(forward(state, torch.stack(part)).log_softmax(2) for part in zip(*coverings, strict=True)).argmax(2)

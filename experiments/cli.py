@@ -1,5 +1,7 @@
 """What the commands share: flags, help, errors and output. It imports nothing slow, so that help is quick."""
 
+import atexit
+import gc
 import json
 import logging
 import math
@@ -79,6 +81,9 @@ class Command:
             print(self._help())
             return
         _show_messages()
+        # Importing JAX makes a million objects that stay. Collecting among them takes a quarter of a short command.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
         try:
             arguments = self._parse(sys.argv[1:])
             if self._uses_jax:

@@ -11,6 +11,7 @@ from hvdc_jax.files import refuse_existing
 COMMAND = cli.Command(__doc__)
 MODEL = COMMAND.text("model", "The folder that `train` wrote.", required=True)
 OUT = COMMAND.text("out", "The .onnx file to write.", required=True)
+STREAMING = COMMAND.switch("streaming", "Write an arm_net model in the form that takes samples as they come.")
 OVERWRITE = COMMAND.switch("overwrite", "Replace the file if it exists.")
 JSON = COMMAND.switch("json", "Print JSON, not a table.")
 
@@ -20,8 +21,8 @@ def main(_: list[str]) -> None:
 
     refuse_existing(OUT.value, OVERWRITE.value)
     model = hj.Model.load(MODEL.value)
-    hj.export(model, OUT.value, OVERWRITE.value)
-    cli.print_facts({"file": OUT.value} | metadata(model), JSON.value)
+    hj.export(model, OUT.value, OVERWRITE.value, STREAMING.value)
+    cli.print_facts({"file": OUT.value} | metadata(model, STREAMING.value), JSON.value)
 
 
 def run() -> None:

@@ -23,10 +23,9 @@ CLUSTER = COMMAND.text("cluster", "slurm, gcetpu or gketpu: detect those three f
 
 def main(_: list[str]) -> None:
     from hvdc_jax.configs.loading import scenario_of
-    from hvdc_jax.study.hosts import join_hosts
 
     # The hosts meet first, so that a mistake on one of them stops them all.
-    with join_hosts(COORDINATOR.value, HOSTS.value, HOST.value, CLUSTER.value) as hosts:
+    with hj.join_hosts(COORDINATOR.value, HOSTS.value, HOST.value, CLUSTER.value) as hosts:
         config = CONFIG()
         results = hj.sweep(
             hj.Dataset.load(DATA.value) if DATA.value else scenario_of(config),
@@ -43,6 +42,9 @@ def main(_: list[str]) -> None:
     if hosts.index:
         return
     cli.print_rows(results.summary().to_dict("records"), JSON.value)
+    if config.robustness:
+        cli.say("Stressing the methods, for the report's robustness section.")
+        hj.robustness(results)
     cli.say(f"Report: {hj.write_report(results)}")
 
 

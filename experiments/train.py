@@ -2,6 +2,7 @@
 
 Examples:
   hvdc-jax train --data=mine.h5 --out=model
+  hvdc-jax train --config=mmc_field --out=model
   hvdc-jax train --config=mmc_paper --method=cnn --sample_rate=5000 --out=model
 """
 
@@ -26,7 +27,7 @@ def main(_: list[str]) -> None:
     checkpoint.check_target(OUT.value, OVERWRITE.value)
     config = CONFIG()
     (method,) = table.resolve_all([METHOD.value or config.methods[0]], config.settings.to_dict())
-    data = hj.Dataset.load(DATA.value) if DATA.value else hj.simulate(scenario_of(config))
+    data = hj.Dataset.load(DATA.value) if DATA.value else hj.simulate(scenario_of(config, training=True))
     model = hj.train(data, method, config.seed, sample_rate=SAMPLE_RATE.value)
     model.save(OUT.value, OVERWRITE.value)
     row = {"model": OUT.value, "method": method.name, "records": len(data), "classes": len(data.classes)}

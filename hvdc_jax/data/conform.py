@@ -32,14 +32,11 @@ def conform(
 
     A channel that the map does not list is matched by its name.
     """
-    channel_map = ChannelMap.of(channel_map)
-    time = np.asarray(recording.time, np.float64)
+    channel_map, time = ChannelMap.of(channel_map), np.asarray(recording.time, np.float64)
     try:
         check_time(time)
-        picks = channel_map.pick(recording, channels)
-        _require_channels(recording, channels, picks, channel_map)
-        values = np.stack([_converted(picks[c], unit) for c, unit in zip(channels, units, strict=True)], 1)
-        _require_finite(time, values, [picks[channel].source for channel in channels])
+        values, sources = picked(recording, channels, units, channel_map)
+        _require_finite(time, values, sources)
         _require_rate(time, sample_rate)
     except InputError as error:
         error.args = (f"{recording.source or 'The recording'}: {error}",)
@@ -49,6 +46,17 @@ def conform(
     rate = time_axis.even_rate(time)
     resampled = resample(values, rate, sample_rate) if rate else resample_uneven(time, values, sample_rate)
     return float(time[0]), resampled
+
+
+def picked(
+    recording: Recording, channels: Sequence[str], units: Sequence[str], channel_map: ChannelMapLike = None
+) -> tuple[np.ndarray, list[str]]:
+    """[time, channel] primary values at the recording's own times, gaps included, and their names in the file."""
+    channel_map = ChannelMap.of(channel_map)
+    picks = channel_map.pick(recording, channels)
+    _require_channels(recording, channels, picks, channel_map)
+    values = np.stack([_converted(picks[c], unit) for c, unit in zip(channels, units, strict=True)], 1)
+    return values, [picks[channel].source for channel in channels]
 
 
 def _require_channels(

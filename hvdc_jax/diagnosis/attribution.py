@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from hvdc_jax.diagnosis.model import Model
-from hvdc_jax.training.method import record_scores, window_scores
+from hvdc_jax.training.method import record_logits
 from hvdc_jax.training.preprocessing import Preprocessing
 from hvdc_jax.training.task import Variables
 
@@ -25,7 +25,8 @@ def attribution(model: Model, signals: np.ndarray, target: int) -> np.ndarray:
     from scipy import ndimage
 
     preprocessing = model.method.preprocessing
-    slope = np.asarray(_slope(model.network, preprocessing, model.window, model.variables, signals, target), float)
+    window = min(model.window, len(signals) // preprocessing.decimation)  # A causal model takes shorter records too.
+    slope = np.asarray(_slope(model.network, preprocessing, window, model.variables, signals, target), float)
     usual = _usual(model, signals, target)
     size = np.abs(ndimage.gaussian_filter1d(slope * (signals - usual), len(signals) / _SPANS, axis=0))
     return size / (size.sum() or 1)
@@ -59,7 +60,7 @@ def _slope(
     target: int,
 ) -> jax.Array:
     def log_odds(signals: jax.Array) -> jax.Array:
-        scores = record_scores(window_scores(network, window, variables, preprocessing.decimate(signals[None])))[0]
+        scores = record_logits(network, preprocessing, window, variables, signals)
         return scores[target] - jax.nn.logsumexp(jnp.where(jnp.arange(len(scores)) == target, -jnp.inf, scores))
 
     return jax.grad(log_odds)(signals)

@@ -4,6 +4,8 @@ import contextlib
 import dataclasses
 import json
 import re
+import shutil
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -62,10 +64,14 @@ def write(path: PathLike, fields: dict[str, Any], overwrite: bool) -> None:
     with staged(path) as draft:
         try:
             draft.mkdir()
-            # Orbax's threads print traces when a write fails, so a plain file first shows that there is room.
-            (draft / DESCRIPTION).write_bytes(bytes(size + _SPARE_BYTES))
             (draft / DESCRIPTION).write_text(json.dumps(description, indent=1, ensure_ascii=False), "utf-8")
-            orbax.save(draft / _ARRAYS, arrays)
+            # Orbax takes brackets in a folder's name for a pattern, and then saves nothing, so it writes elsewhere.
+            with tempfile.TemporaryDirectory() as plain:
+                # Its threads print traces when a write fails, so a plain file first shows that there is room.
+                Path(plain, "room").write_bytes(bytes(size + _SPARE_BYTES))
+                Path(plain, "room").unlink()
+                orbax.save(Path(plain).resolve() / _ARRAYS, arrays)
+                shutil.copytree(Path(plain, _ARRAYS), draft / _ARRAYS)
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
             raise OSError(f"{path} could not be written: {_first_words(error)}.") from error
 

@@ -5,6 +5,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from hvdc_jax.data.mmc_names import ARMS, CURRENTS, HEALTHY, SWITCHES
+from hvdc_jax.diagnosis import frames
 from hvdc_jax.diagnosis.model import Model
 from hvdc_jax.files import PathLike, refuse_existing, staged
 from hvdc_jax.training.method import record_logits
@@ -12,11 +14,19 @@ from hvdc_jax.training.method import record_logits
 FORMAT_VERSION = 1
 
 
-def export(model: Model, path: PathLike, overwrite: bool = False) -> None:
-    """Writes an ONNX file that gives `probabilities` and `label` for [record, time, channel] `signals`."""
-    from hvdc_jax.diagnosis.onnx_graph import translate
+def export(model: Model, path: PathLike, overwrite: bool = False, streaming: bool = False) -> None:
+    """Writes an ONNX file that gives `probabilities` and `label` for [record, time, channel] `signals`.
 
+    With `streaming`, an `arm_net` model is written in the form that takes samples as they come.
+    """
     refuse_existing(path, overwrite)
+    content = _streaming(model) if streaming else _by_record(model)
+    with staged(path, overwrite) as draft:
+        draft.write_bytes(content)
+
+
+def _by_record(model: Model) -> bytes:
+    from hvdc_jax.diagnosis.onnx_graph import translate
 
     def of_record(record: jax.Array) -> tuple[jax.Array, jax.Array]:
         logits = record_logits(model.network, model.method.preprocessing, model.window, model.variables, record)
@@ -24,7 +34,7 @@ def export(model: Model, path: PathLike, overwrite: bool = False) -> None:
         chances = jnp.where(jnp.isfinite(record).all(), jax.nn.softmax(logits / model.temperature), jnp.nan)
         return chances, logits.argmax()
 
-    content = translate(
+    return translate(
         of_record,
         {"signals": jax.ShapeDtypeStruct((model.samples, len(model.channels)), jnp.float32)},
         ("probabilities", "label"),
@@ -32,13 +42,30 @@ def export(model: Model, path: PathLike, overwrite: bool = False) -> None:
         axis="record",
         lookups={"label": model.classes},
     )
-    with staged(path, overwrite) as draft:
-        draft.write_bytes(content)
 
 
-def metadata(model: Model) -> dict[str, Any]:
+def _streaming(model: Model) -> bytes:
+    from hvdc_jax.diagnosis.onnx_graph import translate
+
+    about, network = metadata(model, streaming=True), model.network
+
+    def of_frame(history: jax.Array, samples: jax.Array) -> tuple[jax.Array, ...]:
+        currents = jnp.concatenate([history, samples])
+        frame = frames.frames_of(network, model.method.preprocessing, model.variables, currents)
+        logits = jnp.concatenate([jnp.zeros(1), frame.evidence.ravel()])
+        arm = frame.alarm[0].argmax()
+        named = 1 + len(SWITCHES) * arm + frame.evidence[0, arm].argmax()
+        alarm = jnp.where(frames.strength(frame)[0] > frames.threshold_of(model), named, 0)
+        return currents[len(samples) :], jax.nn.softmax(logits), alarm, frame.doubt[0]
+
+    shapes = {name: jax.ShapeDtypeStruct((about[name], len(CURRENTS)), jnp.float32) for name in ("history", "samples")}
+    outputs = "next_history", "probabilities", "alarm", "doubt"
+    return translate(of_frame, shapes, outputs, about, axis="frame", carried=1)
+
+
+def metadata(model: Model, streaming: bool = False) -> dict[str, Any]:
     """What a program must know to feed the file and to read its answers."""
-    return {
+    about = {
         "format": "hvdc_jax export",
         "format_version": FORMAT_VERSION,
         "method": model.method.name,
@@ -48,4 +75,18 @@ def metadata(model: Model) -> dict[str, Any]:
         "units": list(model.units),
         "sample_rate": model.sample_rate,
         "samples": model.samples,
+    }
+    if not streaming:
+        return about
+    network = frames.require_causal(model, "The streaming form")
+    (hop, reach), (channels, units) = frames.sizes(model), frames.currents_of(model)
+    switches = [f" {switch}" * network.knows_switch for switch in SWITCHES]
+    faults = [f"{frames.label_of(model, arm)}{switch}" for arm in range(len(ARMS)) for switch in switches]
+    return about | {
+        "classes": [HEALTHY if model.healthy is None else model.healthy, *faults],
+        "channels": channels,
+        "units": units,
+        "samples": hop,
+        "history": len(frames.lead(model)) + reach - hop,
+        "doubts": ["", *frames.REASONS.values()],
     }

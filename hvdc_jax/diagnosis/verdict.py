@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from hvdc_jax.diagnosis.novelty import Objection
 from hvdc_jax.errors import InputError, require
 from hvdc_jax.files import PathLike
 from hvdc_jax.formats.read import read_recording
+from hvdc_jax.models.arm_net import ArmNet
 
 if TYPE_CHECKING:
     from hvdc_jax.diagnosis.model import Model
@@ -70,7 +71,11 @@ def diagnose(model: "Model", recording: Recording | PathLike, channel_map: Chann
     envelope = model.require_calibrated()
     if not isinstance(recording, Recording):
         recording = read_recording(recording)
-    origin, values = _converted(model, recording, channel_map)
+    if isinstance(model.network, ArmNet):
+        from hvdc_jax.diagnosis import arm_verdict
+
+        return arm_verdict.diagnose(model, recording, channel_map)
+    origin, values = converted(model, recording, channel_map, model.channels, model.units, model.samples)
     starts = _window_starts(values, model.samples, envelope.template)
     windows = [values[start : start + model.samples] for start in starts]
     objections = [envelope.objection(window, model.channels) for window in windows]
@@ -81,44 +86,60 @@ def diagnose(model: "Model", recording: Recording | PathLike, channel_map: Chann
         chances[block] = model.predict_proba(np.stack([windows[index] for index in block]))
 
     healthy = None if model.healthy is None else model.classes.tolist().index(model.healthy)
-    deciding, objection = _deciding_windows(chances, objections, healthy)
+    deciding, objection = _deciding_windows(chances, objections, healthy, model.method.settled)
     mean = chances[deciding].mean(axis=0)
-    ranked = [(model.classes[k].item(), float(mean[k])) for k in np.argsort(-mean, kind="stable")]
-    label, confidence = (UNKNOWN, 0.0) if objection else ranked[0]
     strongest = deciding[int(chances[deciding, mean.argmax()].argmax())]
     times = origin + starts / model.sample_rate
-    columns = {} if objection else model.details_of(windows[strongest][None], np.array([label]))
-    return Verdict(
-        label=label,
-        confidence=confidence,
-        runners_up=() if objection else tuple(ranked[1 : 1 + _RUNNERS_UP]),
-        reason=objection.reason if objection else "",
-        start=float(times[deciding[0]]),
-        end=float(times[deciding[-1]] + (model.samples - 1) / model.sample_rate),
-        signals=windows[strongest].copy(),
-        signals_start=float(times[strongest]),
-        details=first_row(columns),
-    )
+    span = times[deciding[0]], times[deciding[-1]] + (model.samples - 1) / model.sample_rate
+    shown = windows[strongest].copy(), times[strongest]
+    if objection:
+        return ranked_verdict(model, None, objection.reason, span, shown, {})
+    columns = model.details_of(windows[strongest][None], model.classes[[mean.argmax()]])
+    return ranked_verdict(model, mean, "", span, shown, _first_row(columns))
 
 
-def first_row(columns: Mapping[str, Any]) -> dict[str, Any]:
+def ranked_verdict(
+    model: "Model",
+    chances: np.ndarray | None,
+    reason: str,
+    span: tuple[float, float],
+    shown: tuple[np.ndarray, float],
+    details: Mapping[str, Any],
+) -> Verdict:
+    """From each class's probability, or from none and the reason for that. `shown` is a window and its time."""
+    ranked: list[tuple[Label, float]] = [(UNKNOWN, 0.0)]
+    if chances is not None:
+        ranked = [(model.classes[k].item(), float(chances[k])) for k in np.argsort(-chances, kind="stable")]
+    others = tuple(ranked[1 : 1 + _RUNNERS_UP])
+    return Verdict(*ranked[0], others, reason, float(span[0]), float(span[1]), shown[0], float(shown[1]), details)
+
+
+def _first_row(columns: Mapping[str, Any]) -> dict[str, Any]:
     """The first record's details as plain values, less those that do not apply."""
     row = {name: np.asarray(column).tolist()[0] for name, column in columns.items()}
     return {name: value for name, value in row.items() if not pd.isna(value)}
 
 
-def _converted(model: "Model", recording: Recording, channel_map: ChannelMapLike) -> tuple[float, np.ndarray]:
+def converted(
+    model: "Model",
+    recording: Recording,
+    channel_map: ChannelMapLike,
+    channels: Sequence[str],
+    units: Sequence[str],
+    least: int,
+) -> tuple[float, np.ndarray]:
+    """The time of the first sample, and `least` or more samples of these channels at the model's rate."""
     try:
-        origin, values = conform(recording, model.channels, model.units, model.sample_rate, channel_map)
+        origin, values = conform(recording, channels, units, model.sample_rate, channel_map)
     except TooSlow as error:
         raise InputError(f"{error} `train --sample_rate={error.rate:g}` makes a model for this recorder.") from None
     # Recorders differ on whether a span includes its last instant, so one sample may be missing.
     require(
-        len(values) >= model.samples - 1,
+        len(values) >= least - 1,
         f"{recording.source or 'The recording'}: it is too short. It lasts {len(values) / model.sample_rate:.4g} s,"
-        f" and the model needs {model.samples / model.sample_rate:.4g} s.",
+        f" and the model needs {least / model.sample_rate:.4g} s.",
     )
-    return origin, np.concatenate([values, values[-1:]]) if len(values) < model.samples else values
+    return origin, np.concatenate([values, values[-1:]]) if len(values) < least else values
 
 
 def _window_starts(values: np.ndarray, length: int, template: np.ndarray | None) -> np.ndarray:
@@ -126,11 +147,15 @@ def _window_starts(values: np.ndarray, length: int, template: np.ndarray | None)
     spare = len(values) - length
     if template is None or not spare:
         return np.linspace(0, spare, 1 + -(-spare * _HOPS_PER_WINDOW // length)).round().astype(int)
-    from scipy import ndimage, signal
+    from scipy import fft, ndimage
 
     wave = (template - template.mean(axis=0)).astype(np.float64)
     wave /= np.maximum(template.var(axis=0, dtype=np.float64) + template.mean(axis=0) ** 2, 1e-30)
-    match = signal.oaconvolve(values.astype(np.float64), wave[::-1], mode="valid", axes=0).sum(axis=1)
+    size = fft.next_fast_len(len(values), real=True)  # scipy.signal would take a second to import.
+    spectra = (
+        fft.rfft(x.astype(np.float64), size) * fft.rfft(y, size).conj() for x, y in zip(values.T, wave.T, strict=True)
+    )
+    match = fft.irfft(sum(spectra), size)[: spare + 1]
     peaks = np.flatnonzero(match == ndimage.maximum_filter1d(match, 2 * length // _HOPS_PER_WINDOW // 2 + 1))
     # A maximum at an end may be a mere slope. Beside a true peak it is far lower, and is left out.
     peaks = peaks[((peaks > 0) & (peaks < spare)) | (match[peaks] >= match.max() - 1e-3 * abs(match.max()))]
@@ -138,7 +163,7 @@ def _window_starts(values: np.ndarray, length: int, template: np.ndarray | None)
 
 
 def _deciding_windows(
-    chances: np.ndarray, objections: list[Objection | None], healthy: int | None
+    chances: np.ndarray, objections: list[Objection | None], healthy: int | None, settled: bool
 ) -> tuple[list[int], Objection | None]:
     """The windows that the verdict rests on, and the objection if it is "unknown".
 
@@ -149,11 +174,11 @@ def _deciding_windows(
     objected = [index for index, objection in enumerate(objections) if objection]
     if not any(faulty):
         return (objected[:1], objections[objected[0]]) if objected else (list(range(len(faulty))), None)
-    first = faulty.index(True)
+    found = list(itertools.compress(range(len(faulty)), faulty))
     for index in objected:
-        if index > first and (objection := objections[index]) and objection.sensor:
+        if index > found[-1 if settled else 0] and (objection := objections[index]) and objection.sensor:
             return [index], objection
-    if healthy is None:
-        return list(itertools.compress(range(len(faulty)), faulty)), None
+    if healthy is None or settled:
+        return found[-_HOPS_PER_WINDOW:] if settled else found, None
     # The first faulty windows hold the onset. What follows is the fault's aftermath.
-    return list(itertools.takewhile(faulty.__getitem__, range(first, len(faulty))))[:_HOPS_PER_WINDOW], None
+    return list(itertools.takewhile(faulty.__getitem__, range(found[0], len(faulty))))[:_HOPS_PER_WINDOW], None

@@ -118,8 +118,10 @@ def _dataset(data: Dataset) -> dict[str, Any]:
 
 
 def _model(model: "Model") -> dict[str, Any]:
+    from hvdc_jax.diagnosis import frames
     from hvdc_jax.training.preprocessing import kept_channels
 
+    is_causal = isinstance(model.network, frames.ArmNet)
     used = kept_channels(model.variables["scaling"]["gain"]).tolist()
     rows = [
         {"channel": name, "unit": unit, "used": use}
@@ -137,7 +139,8 @@ def _model(model: "Model") -> dict[str, Any]:
         "settings": model.method.settings,
         "samples": model.samples,
         "sample_rate_hz": model.sample_rate,
-        "shortest_recording_s": model.samples / model.sample_rate,
+        "shortest_recording_s": (frames.sizes(model)[1] if is_causal else model.samples) / model.sample_rate,
+        **({"alarm_threshold": frames.threshold_of(model)} if is_causal else {}),
         "classes": model.classes.tolist(),
         "healthy": model.healthy,
         "cross_validated_accuracy": model.calibration and model.calibration.accuracy,

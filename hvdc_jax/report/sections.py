@@ -9,17 +9,19 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from hvdc_jax.data import blocks
 from hvdc_jax.diagnosis.model import Model
-from hvdc_jax.report import data_figures, published, score_figures, tables
+from hvdc_jax.report import data_figures, published, robustness_figures, score_figures, tables
 from hvdc_jax.study import statistics
 from hvdc_jax.study.folder import SweepFolder
 from hvdc_jax.study.results import FitKey, Results
+from hvdc_jax.study.robustness import Robustness
 from hvdc_jax.training import preprocessing, table
 from hvdc_jax.training.method import over_windows
 
 _CONFUSION_PROPORTIONS = (0.2, 0.5, 0.8)
 _MOST_METHODS_IN_DETAIL = 5
-_MOST_EMBEDDED = 1000
+_MOST_EMBEDDED, _MOST_BYTES = 1000, 2**27
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +40,7 @@ def sections(results: Results) -> Iterator[Section]:
     yield from _scores(results)
     if not results.table["diverged"].all():
         yield from _comparisons(results)
+        yield from _robustness(results)
         yield _confusions(results)
         first = results.table[~results.table["diverged"]].iloc[0]
         key = FitKey(first["method"], float(first["test_proportion"]), int(first["repeat"]))
@@ -112,6 +115,27 @@ def _comparisons(results: Results) -> Iterator[Section]:
         )
 
 
+def _robustness(results: Results) -> Iterator[Section]:
+    if (stressed := Robustness.stored(results.workdir)) is None:
+        return
+    yield Section(
+        "Robustness",
+        f"At test proportion {min(results.config['test_proportions']):g}, but for the training records. Noise and a"
+        " lost sensor meet the first repeat's models as they were trained. Each lower sample rate has one fit of"
+        " each method, and so has each count of sub-modules, on a smaller data set of its own.",
+        {"robustness": robustness_figures.accuracy(stressed.accuracy)},
+        {"robustness": robustness_figures.accuracy_table(stressed.accuracy)},
+    )
+    if len(stressed.delays):
+        yield Section(
+            "Detection delay",
+            "From a fault's first exposure until the right arm is named. arm_net answers with its first alarm. The"
+            " other methods need the whole record, so they answer when it ends. A dash stands for never.",
+            {"delay": robustness_figures.delays(stressed.delays)},
+            {"delay": robustness_figures.delay_table(stressed.delays)},
+        )
+
+
 def _confusions(results: Results) -> Section:
     finished = results.table[~results.table["diverged"]]
     present = finished["test_proportion"].unique().tolist()
@@ -149,9 +173,13 @@ def _features(results: Results, first: FitKey) -> Iterator[Section]:
         return sown.get("intermediates", {}).get("head", {}).get("features", [logits])[0]
 
     settings = model.method.preprocessing
-    rows = rows[:: -(-len(rows) * settings.copies(model.samples // settings.decimation) // _MOST_EMBEDDED)]
+    most = min(
+        _MOST_EMBEDDED // settings.copies(model.samples // settings.decimation),
+        _MOST_BYTES * settings.decimation // results.data.signals[0].nbytes,
+    )
+    rows = rows[:: -(-len(rows) // max(most, 8))]
     compute = jax.jit(lambda variables, signals: over_windows(features, model.window, variables, signals))
-    learned = np.asarray(compute(model.variables, settings.decimate(results.data.signals[rows])))
+    learned = np.asarray(compute(model.variables, blocks.gather(results.data.signals, rows, settings.decimate)))
     points = learned.reshape(-1, learned.shape[-1])
     if len(points) < 8 or not np.ptp(points, axis=0).any():
         return
@@ -171,8 +199,11 @@ def _channels(results: Results, key: FitKey) -> Iterator[Section]:
     if limit == 1 and data.scenario != "dc_filter_paper":
         return
     rows = np.setdiff1d(np.arange(len(data)), fit.test_rows)
-    centre = np.mean([data.signals[row].mean(axis=0, dtype=np.float64) for row in rows], axis=0)
-    covariance = sum((x := data.signals[row] - centre).T @ x for row in rows) / len(rows)
+    centre = sum(
+        block.mean(axis=1, dtype=np.float64).sum(axis=0) for _, block in blocks.each(data.signals, rows)
+    ) / len(rows)
+    centred = (block.reshape(-1, len(centre)) - centre for _, block in blocks.each(data.signals, rows))
+    covariance = sum(x.T @ x for x in centred) / len(rows)
     r = np.array(preprocessing.correlation(jnp.asarray(covariance))).astype(float)
     kept = np.mean([other.kept_channels for other in results.fits_of(*key[:2])], axis=0)
     shares = pd.DataFrame({"channel": data.channels, "fits that keep it (%)": 100 * kept})

@@ -25,7 +25,7 @@ FORMAT_VERSION = 1
 DESCRIPTION = "study.json"
 _DATA, _TABLE, _REPLACED = "records.h5", "results.csv", "replaced"
 # The description comes last: while it stands, the folder still counts as the old study's.
-_ENTRIES = ("report.html", "figures", "tables", _TABLE, "fits", "checkpoints", _DATA, DESCRIPTION)
+_ENTRIES = ("report.html", "figures", "tables", _TABLE, "robustness", "fits", "checkpoints", _DATA, DESCRIPTION)
 _PACKAGES = ("hvdc_jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
@@ -125,13 +125,15 @@ class SweepFolder:
     def _set_aside(self) -> None:
         aside = self.path / _REPLACED
         keep = not (aside / DESCRIPTION).exists()  # Otherwise this one is itself an unfinished replacement.
-        for entry in (self.path / name for name in _ENTRIES if (self.path / name).exists()):
-            if keep:
-                aside.mkdir(exist_ok=True)
-                _remove(aside / entry.name)  # A killed run may have left one.
-                entry.rename(aside / entry.name)
-            else:
-                _remove(entry)
+        with contextlib.ExitStack() as undo:  # Windows refuses to move a file that is open, as in a spreadsheet.
+            for entry in (self.path / name for name in _ENTRIES if (self.path / name).exists()):
+                if keep:
+                    aside.mkdir(exist_ok=True)
+                    _remove(aside / entry.name)  # A killed run may have left one.
+                    undo.callback(entry.rename(aside / entry.name).rename, entry)
+                else:
+                    _remove(entry)
+            undo.pop_all()
 
     def _place(self, kind: str, key: FitKey) -> Path:
         return self.path / kind / key.method / f"test_{key.test_proportion}" / f"repeat_{key.repeat:02d}"

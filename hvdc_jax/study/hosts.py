@@ -12,7 +12,6 @@ import time
 from collections.abc import Iterator
 
 import jax
-from jax._src.distributed import global_state  # What was detected, and the key-value store, have no public name.
 
 from hvdc_jax.errors import InputError, require, unknown_name
 from hvdc_jax.settings import whole_number
@@ -92,6 +91,8 @@ def _check_coordinator(address: tuple[str, int], index: int | None) -> None:
 
 
 def _meet(coordinator: str | None, count: int | None, index: int | None, cluster: str | None) -> _Meeting:
+    from jax._src.distributed import global_state  # What was detected, and the key-value store, have no public name.
+
     jax.config.update("jax_enable_preemption_service", False)  # It would make the process deaf to SIGTERM.
     try:
         jax.distributed.initialize(

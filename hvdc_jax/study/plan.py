@@ -39,7 +39,7 @@ class Plan:
         outside = [value for value in proportions if not 0 < value < 1]
         require(not outside, f"test_proportions must lie between 0 and 1, as 0.2 does. Got {listed(outside)}.")
         for name, values in (
-            ("methods", [row.name for row in rows]),
+            ("methods", [row.name.lower() for row in rows]),  # They name folders, whose case some systems ignore.
             ("test_proportions", list(proportions)),
         ):
             require(values, f"{name} is empty. Give at least one.")

@@ -40,6 +40,8 @@ class Method:
             reach `fit` as `task.facts`.
         details: Optional answers beside the label. Called with (network, its variables, scaled records,
             their predicted labels), it returns a column by name. None and NaN mean "does not apply".
+        settled: Whether it knows faults only once their transient is over. `diagnose` then decides on a
+            recording's last faulty windows, and not on its first.
         folds: How many of the five cross-validation folds `train` fits to calibrate the confidence.
     """
 
@@ -53,6 +55,7 @@ class Method:
     adapt: Callable[["Method", Dataset], "Method"] | None = None
     facts: Callable[[Dataset], Mapping[str, np.ndarray]] | None = None
     details: Callable[[Any, Variables, np.ndarray, np.ndarray], Mapping[str, Any]] | None = None
+    settled: bool = False
     folds: int = 5
 
     def __post_init__(self) -> None:

@@ -59,10 +59,17 @@ def classification(task: Task, network: Any, batch: jax.Array, key: jax.Array) -
     return cross_entropy(network(task.inputs(batch), train=True), task.labels(batch))
 
 
-def fit(task: Task, key: jax.Array, objective: Objective = classification, steps: jax.Array | None = None) -> Fit:
+def fit(
+    task: Task,
+    key: jax.Array,
+    objective: Objective = classification,
+    steps: jax.Array | None = None,
+    focus: float = 0.0,
+) -> Fit:
     """Trains `task.network`. The count of steps is traced, so one program serves every test proportion.
 
-    An epoch has `steps` batches, by default as many as cover the examples once.
+    An epoch has `steps` batches, by default as many as cover the examples once. The share `focus`
+    of its examples is drawn by their recent losses, which spends the time on the hard ones.
     """
     settings: Minibatch = task.settings
     count, capacity = task.examples.size, len(task.examples.rows)
@@ -74,34 +81,40 @@ def fit(task: Task, key: jax.Array, objective: Objective = classification, steps
     params = state.pop("params")
     optimizer = _optimizer(settings, steps * settings.epochs)
     weights = task.weights(settings.balanced) * count / settings.batch_size
+    is_real = jnp.arange(capacity) < count
 
-    def loss(params: Any, state: Variables, batch: jax.Array, key: jax.Array) -> tuple[jax.Array, Variables]:
+    def loss(params: Any, state: Variables, batch: jax.Array, key: jax.Array) -> tuple[jax.Array, Any]:
         network = task.network.bind({"params": params, **state}, mutable=list(state), rngs={"dropout": key})
         losses = objective(task, network, batch, jax.random.fold_in(key, 1))
-        return jnp.sum(weights[batch] * losses), {name: network.variables[name] for name in state}
+        return jnp.sum(weights[batch] * losses), ({name: network.variables[name] for name in state}, losses)
 
     def epoch(carry: Any, index: jax.Array) -> tuple[Any, jax.Array]:
-        draws = jax.random.uniform(jax.random.fold_in(order_key, index), (capacity,))
-        order = jnp.argsort(jnp.where(jnp.arange(capacity) < count, draws, jnp.inf))
+        epoch_key = jax.random.fold_in(order_key, index)
+        order = jnp.argsort(jnp.where(is_real, jax.random.uniform(epoch_key, (capacity,)), jnp.inf))
+        if focus:
+            hard = jax.random.choice(jax.random.fold_in(epoch_key, 1), capacity, (capacity,), p=carry[-1] * is_real)
+            order = jnp.where(jax.random.bernoulli(jax.random.fold_in(epoch_key, 2), focus, (capacity,)), hard, order)
 
         def step(number: jax.Array, so_far: Any) -> Any:
-            (params, state, moments), total = so_far
+            (params, state, moments, hardness), total = so_far
             batch = order[(number * settings.batch_size + jnp.arange(settings.batch_size)) % count]
             key = jax.random.fold_in(dropout_key, index * steps + number)
-            (value, state), gradients = jax.value_and_grad(loss, has_aux=True)(params, state, batch, key)
+            (value, (state, losses)), gradients = jax.value_and_grad(loss, has_aux=True)(params, state, batch, key)
             updates, moments = optimizer.update(gradients, moments, params)
-            return (optax.apply_updates(params, updates), state, moments), total + value
+            if focus:  # Capped, so that a few mislabelled examples do not take over.
+                hardness = hardness.at[batch].set((hardness[batch] + jnp.clip(losses, 1e-3, 1) ** 2) / 2)
+            return (optax.apply_updates(params, updates), state, moments, hardness), total + value
 
         carry, total = jax.lax.fori_loop(0, steps, step, (carry, jnp.zeros(())))
         return carry, total / steps
 
-    start = (params, state, optimizer.init(params))
-    (params, state, _), losses = jax.lax.scan(epoch, start, jnp.arange(settings.epochs))
+    start = (params, state, optimizer.init(params), jnp.ones(capacity) if focus else None)
+    (params, state, *_), losses = jax.lax.scan(epoch, start, jnp.arange(settings.epochs))
     if state and settings.epochs * capacity < _SETTLED_STEPS * settings.batch_size:
         # So few steps leave batch statistics part way from their start, and behind the weights.
         def settle(number: jax.Array, state: Variables) -> Variables:
             key = jax.random.fold_in(order_key, settings.epochs + number)
-            return loss(params, state, jax.random.randint(key, (settings.batch_size,), 0, count), key)[1]
+            return loss(params, state, jax.random.randint(key, (settings.batch_size,), 0, count), key)[1][0]
 
         state = jax.lax.fori_loop(0, _SETTLED_STEPS // 3, settle, state)
     return Fit({"params": params, **state}, losses)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from hvdc_jax.errors import require, unknown_name
+from hvdc_jax.models.arm_net import ArmNet
 from hvdc_jax.models.autoencoder import StackedAutoencoder
 from hvdc_jax.models.cnn import Cnn
 from hvdc_jax.models.dense import FullyConnected
@@ -15,7 +16,7 @@ from hvdc_jax.models.recurrent import Recurrent
 from hvdc_jax.models.rocket import Rocket
 from hvdc_jax.models.softmax import Softmax
 from hvdc_jax.settings import with_values
-from hvdc_jax.training import full_batch, locating, ridge, row_space
+from hvdc_jax.training import arm_data, arm_details, arm_fit, full_batch, locating, ridge, row_space
 from hvdc_jax.training.method import Method
 from hvdc_jax.training.minibatch import Minibatch
 from hvdc_jax.training.preprocessing import Preprocessing
@@ -79,6 +80,18 @@ _ROWS = (
         adapt=locating.adapt,
         facts=locating.facts,
         details=locating.details,
+        settled=True,
+        folds=1,
+    ),
+    Method(
+        "arm_net",
+        ArmNet(),
+        arm_fit.ArmTraining(),
+        Preprocessing("raw"),
+        arm_fit.fit,
+        adapt=arm_data.adapt,
+        facts=arm_data.facts,
+        details=arm_details.details,
         folds=1,
     ),
     *ABLATIONS.values(),

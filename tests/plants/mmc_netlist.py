@@ -17,11 +17,10 @@ GATE_EDGE = 1e-6
 ON_RESISTANCE = 1e-3  # Of each switch and diode. The arm's resistance includes it.
 
 
-def replay(link, case, start, gates, folder, off=False):
+def replay(link, case, start, gates, folder):
     """Runs one record in ngspice from t = 0, with no record axis on any argument.
 
     `start` is a CircuitState and `gates` is [period, submodule, side, phase, terminal].
-    `off`, which broadcasts against it, turns both IGBTs off.
     Returns the arm currents and capacitor voltages at the end of each period.
     """
     circuit, period = link.circuit, link.control.period
@@ -33,11 +32,10 @@ def replay(link, case, start, gates, folder, off=False):
         "MMC link",
         f".model igbt sw(vt=0.5 vh=0.1 ron={ON_RESISTANCE} roff=100Meg)",
         f".model diode d(is=1e-6 n=2 rs={ON_RESISTANCE})",
-        *_gate_drivers(case.fault, gates, off, period, folder),
+        *_gate_drivers(case.fault, gates, period, folder),
         *_cable(circuit, start, parts.cable_length),
         *itertools.chain(*(_ac_side(circuit, point, start, terminal) for terminal in range(2))),
         *itertools.chain(*(_arm(circuit, start, arm, farads, henries) for arm in ARMS)),
-        *(_snubbers(cells) if np.any(off) else ()),
         ".options method=gear",
         f".tran {link.step} {len(gates) * period} 0 {link.step} uic",
     ]
@@ -50,13 +48,6 @@ def replay(link, case, start, gates, folder, off=False):
     return current.reshape(-1, *ARM_AXES), voltage.reshape(gates.shape)
 
 
-def _snubbers(cells):
-    """Without them, nothing fixes the potentials along a string of blocked diodes."""
-    for cell in cells:
-        yield f"rs{_name(cell)} {_chain(cell[1:], cell[0])} s{_name(cell)} 100k"
-        yield f"cs{_name(cell)} s{_name(cell)} {_chain(cell[1:], cell[0] + 1)} 1n"
-
-
 def _name(index):
     return "_".join(map(str, index))
 
@@ -66,9 +57,9 @@ def _chain(arm, position):
     return f"n{_name(arm)}_{position}"
 
 
-def _gate_drivers(fault, gates, off, period, folder):
+def _gate_drivers(fault, gates, period, folder):
     """One digital source for all gates; ngspice is far slower with a piecewise-linear source for each."""
-    t1, t2 = gates & np.logical_not(off), ~gates & np.logical_not(off)
+    t1, t2 = gates.copy(), ~gates
     (t1 if fault.t1_open else t2)[fault.onset :, fault.submodule, *ARMS[fault.arm]] = False
     rows = np.where(np.stack([t1, t2], 1).reshape(len(gates), -1), "1s", "0s")
     # A switch changes state 60 % of the way along its gate's edge.

@@ -10,17 +10,17 @@ import pytest
 import hvdc_jax as hj
 from hvdc_jax.data.mmc_names import ARM_LABELS, LABELS, OUTSIDE_EVENTS
 from hvdc_jax.plants.mmc import stations
-from hvdc_jax.plants.mmc.circuit import NEVER
+from hvdc_jax.plants.mmc.circuit import Emergency, advance
 from hvdc_jax.plants.mmc.field import FieldScenario, simulate_labels
-from hvdc_jax.plants.mmc.link import load_flow_state, run_period
+from hvdc_jax.plants.mmc.link import Case, load_flow_state, no_fault, run_period, source_voltage
 from hvdc_jax.plants.mmc.recorder import Recorder, side_by_side
 from tests.plants import mmc_netlist
 from tests.plants.ngspice import needs_ngspice
 
+NO_ERRORS = dict.fromkeys(("gain_error", "current_offset", "current_noise", "voltage_noise", "frequency_drift"), 0.0)
 EXACT = FieldScenario(
-    records_per_class=18, gain_error=0.0, current_offset=0.0, current_noise=0.0, voltage_noise=0.0, sample_interval=2e-4,
-    capacitor_voltages=True, frequency_drift=0.0,
-)  # fmt: skip
+    records_per_class=18, sample_interval=2e-4, settling_time=0.2, capacitor_voltages=True, **NO_ERRORS
+)
 CYCLE = 100  # Samples.
 
 
@@ -122,14 +122,13 @@ def test_more_sub_modules_store_the_same_energy_and_ripple_less():
 
 
 @needs_ngspice
-@pytest.mark.parametrize("event", ["open switch", "blocking"])
-def test_unequal_parts_and_pwm_agree_with_ngspice(event, tmp_path):
+def test_unequal_parts_and_pwm_agree_with_ngspice(tmp_path):
     scenario = dataclasses.replace(EXACT, step=2e-6, modulations=("phase_shifted",), least_power=0.6)
     link = Recorder.of(scenario).link
-    case = stations.draw(scenario, np.random.default_rng(0), "blocking")[0]
-    blocked = np.array([NEVER, 200 if event == "blocking" else NEVER])
-    fault = case.fault._replace(arm=7, onset=50 if event == "open switch" else NEVER)
-    case = case._replace(fault=fault, parts=case.parts._replace(stiff=False), trip=case.trip._replace(block=blocked))
+    case = stations.draw(scenario, np.random.default_rng(0))[0]
+    case = case._replace(
+        fault=case.fault._replace(arm=7, onset=50), parts=case.parts._replace(stiff=False), disturbances=None
+    )
     batch = jax.device_put(side_by_side([case]))
 
     def period(state, tick):
@@ -138,11 +137,30 @@ def test_unequal_parts_and_pwm_agree_with_ngspice(event, tmp_path):
 
     history = jax.lax.scan(period, load_flow_state(link, batch, -501), jnp.arange(-501, 1000))[1]
     states, gates = jax.tree.map(lambda x: np.asarray(x)[..., 0], history)
-    off = (np.arange(1000)[:, None] >= blocked).reshape(1000, 1, 1, 1, 2)
-    arms, voltages = mmc_netlist.replay(link, case, jax.tree.map(lambda x: x[500], states), gates[501:], tmp_path, off)
+    arms, voltages = mmc_netlist.replay(link, case, jax.tree.map(lambda x: x[500], states), gates[501:], tmp_path)
     error = np.sqrt(np.mean((states.arm_current[501:] - arms) ** 2, axis=0) / np.mean(arms**2, axis=0)).max()
-    print(f"\n{event}: worst arm current {error:.2%} RMS")
+    print(f"\nworst arm current {error:.2%} RMS")
     assert error < 0.005 and np.abs(states.capacitor_voltage[501:] - voltages).max() < 25
+
+
+def test_a_blocked_converter_on_shorted_poles_is_a_three_phase_short():
+    """Every arm then conducts through its bypassing diodes, so the AC current meets the transformer and half an arm."""
+    link = Recorder.of(EXACT).link
+    circuit, case = link.circuit, side_by_side([stations.draw(EXACT, np.random.default_rng(0))[0]])
+    case = jax.device_put(Case(case.point._replace(frequency=np.float32([50])), no_fault(1)))
+    emergency = Emergency(np.ones((2, 1), bool), np.full((circuit.cable_sections + 1, 1), 1e3, np.float32))
+
+    def period(state, tick):
+        sources = source_voltage(link, case, tick), source_voltage(link, case, tick + 1)
+        gates = jnp.ones(state.capacitor_voltage.shape, bool)
+        state = advance(circuit, state, gates, sources, case.fault, tick, link.step, 2, None, emergency)[0]
+        return state, state.arm_current[:, :, 0, 0]
+
+    start = load_flow_state(link, case, 0).circuit
+    end, arms = jax.lax.scan(period, start, jnp.arange(30_000))
+    peak = np.abs(np.fft.rfft(arms[-1000:, 0] - arms[-1000:, 1], axis=0)[1]) / 500
+    np.testing.assert_allclose(peak, 220e3 * np.sqrt(2 / 3) / (100 * np.pi * (0.0347 + 0.05 / 2)), rtol=0.02)
+    assert arms[-1000:].max() < 5 and (end.capacitor_voltage >= start.capacitor_voltage).all()
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,6 @@ def test_diagnose_names_its_plots_inside_their_folder(folder):
     assert new == {"vues 1", "vues 1/1_=$x^$ é%1.png", "vues 1/2_=$x^$ é%2.png"}
 
 
-@pytest.mark.xfail(strict=True, reason="Orbax takes the folder's name for a pattern.")
 def test_a_model_is_saved_in_a_folder_with_brackets(folder):
     hj.Model.load(folder / "modèle 1").save(folder / "bay [1]" / "model")
     assert hj.Model.load(folder / "bay [1]" / "model").channels == CHANNELS

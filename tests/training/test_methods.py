@@ -12,9 +12,11 @@ from hvdc_jax.data.splits import repeated_splits
 from hvdc_jax.training import table
 from hvdc_jax.training.batches import Job, Trainer
 from hvdc_jax.training.method import record_scores
-from tests.toys import three_phase
+from tests.toys import arm_currents, three_phase
 
 DATA = three_phase(per_class=16, samples=80)
+# Of the same size and order, so that the splits serve both.
+ARM_DATA = arm_currents(per_class=16, samples=80)
 SPLITS = repeated_splits(DATA, 0.5, 4, seed=0)
 JOBS = [Job(split.train, np.random.SeedSequence(k)) for k, split in enumerate(SPLITS)]
 SMALL = {
@@ -34,10 +36,16 @@ NAMES = [name for name in table.METHODS if not name.startswith("drncnn_") or nam
 def small(name, **changes):
     method = table.resolve(name)
     values = {key: value for key, value in SMALL.items() if method.settings.get(key)}
+    values = {"dilations": (1, 2), "width": 8, "least_steps": 8} if name == "arm_net" else values
     return method.configured(values | changes)
 
 
-def outcomes(method, data=DATA, chunk_size=4, jobs=JOBS):
+def data_for(name):
+    return ARM_DATA if name == "arm_net" else DATA
+
+
+def outcomes(method, data=None, chunk_size=4, jobs=JOBS):
+    data = data or data_for(method.name)
     return [one for chunk in Trainer(method, data, chunk_size).run(jobs, len(JOBS[0].rows)) for one in chunk]
 
 
@@ -53,20 +61,23 @@ def accuracy(fits, targets):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_it_learns(name):
-    assert accuracy(trained(name), DATA.targets) > 0.95
+    assert accuracy(trained(name), data_for(name).targets) > 0.95
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_shuffled_labels_score_at_chance(name):
-    shuffled = [dataclasses.replace(DATA, labels=np.random.default_rng(k).permutation(DATA.labels)) for k in range(3)]
+    bare = dataclasses.replace(data_for(name), meta=DATA.meta)
+    shuffled = [dataclasses.replace(bare, labels=np.random.default_rng(k).permutation(bare.labels)) for k in range(3)]
     assert 0.15 < np.mean([accuracy(outcomes(small(name), data), data.targets) for data in shuffled]) < 0.47
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_changing_test_rows_changes_no_weight(name):
-    signals, labels, test = DATA.signals.copy(), DATA.labels.copy(), SPLITS[0].test
+    data, test = data_for(name), SPLITS[0].test
+    signals, labels, meta = data.signals.copy(), data.labels.copy(), data.meta.copy()
+    meta.iloc[test] = data.meta.iloc[test[::-1]].to_numpy()
     signals[test], labels[test] = 50 * signals[test] + 7, labels[test][::-1]
-    changed = outcomes(small(name), dataclasses.replace(DATA, signals=signals, labels=labels))[0]
+    changed = outcomes(small(name), dataclasses.replace(data, signals=signals, labels=labels, meta=meta))[0]
     jax.tree.map(np.testing.assert_array_equal, changed.variables(), trained(name)[0].variables())
     assert not np.allclose(changed.scores[test], trained(name)[0].scores[test])
 
@@ -74,8 +85,8 @@ def test_changing_test_rows_changes_no_weight(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_restored_model_gives_the_fits_scores(name, tmp_path):
     fit = trained(name)[3]
-    hj.Model.of(small(name), fit.variables(), DATA).save(tmp_path / "model")
-    chances = hj.Model.load(tmp_path / "model").predict_proba(DATA.signals)
+    hj.Model.of(small(name), fit.variables(), data_for(name)).save(tmp_path / "model")
+    chances = hj.Model.load(tmp_path / "model").predict_proba(data_for(name).signals)
     np.testing.assert_allclose(chances, jax.nn.softmax(record_scores(fit.scores)), atol=1e-3)
 
 

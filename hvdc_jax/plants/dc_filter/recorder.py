@@ -17,6 +17,7 @@ from hvdc_jax.errors import require
 from hvdc_jax.plants.dc_filter import measurement
 from hvdc_jax.plants.dc_filter.parameters import Protection, Sensors
 from hvdc_jax.plants.dc_filter.transient import Case, waveforms
+from hvdc_jax.runtime import require_memory
 
 RECORDS_PER_DEVICE = 16
 
@@ -72,7 +73,11 @@ def record_all(recorder: Recorder, seed: int, count: int, case_at: Callable[[int
     devices = jax.local_devices()[:count]
     size = len(devices) * min(RECORDS_PER_DEVICE, -(-count // len(devices)))
     mesh = Mesh(np.array(devices), ("record",))
-    signals = np.empty((count, recorder.end_sample - recorder.first_sample, len(measurement.UNITS)), np.float32)
+    shape = count, recorder.end_sample - recorder.first_sample, len(measurement.UNITS)
+    # Each device also holds one record's waveforms, at every step and in float64.
+    working = 2 * len(devices) * recorder.end_sample * recorder.steps_per_sample * shape[2]
+    require_memory(4 * (math.prod(shape) + working), f"Simulating {count} records", "Simulate fewer or shorter ones.")
+    signals = np.empty(shape, np.float32)
     progress = tqdm(total=count, desc="Simulating the DC filter", unit="record", delay=2, disable=None)
     # The matrices are small, and idle BLAS threads would spin on the cores that the devices need.
     with (

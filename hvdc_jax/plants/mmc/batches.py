@@ -35,7 +35,7 @@ def in_batches(
         batch = jax.tree.map(lambda x: np.stack(np.split(np.asarray(x)[..., rows], mesh.size, -1)), inputs)
         return _sharded(function, settings, mesh, jax.device_put(batch, NamedSharding(mesh, _BY_DEVICE)))
 
-    with tqdm(total=records, desc="Simulating", unit="record", delay=2, leave=False) as progress:
+    with tqdm(total=records, desc="Simulating", unit="record", delay=2, leave=False, disable=None) as progress:
         running = start(0)
         for first in range(0, records, size):
             # The devices work on the next batch while the caller deals with this one.

@@ -16,6 +16,7 @@ from hvdc_jax.plants.mmc.circuit import NEVER, CircuitState, Fault, ac_current, 
 from hvdc_jax.plants.mmc.frames import TERMINALS
 from hvdc_jax.plants.mmc.link import Case, Link, LinkState, load_flow_state, run
 from hvdc_jax.plants.mmc.parameters import whole_ratio
+from hvdc_jax.runtime import require_memory
 
 
 class Recorder(NamedTuple):
@@ -60,6 +61,9 @@ class Recorder(NamedTuple):
     def blank(self, records: int, rate: float | None = None) -> np.ndarray:
         """Room for the signals, at the recorder's rate or a lower one."""
         samples = int((self.samples - 1) * (rate or self.sample_rate) / self.sample_rate + 1e-6) + 1
+        # A batch is held a few times over: on the device, turned round, and with its sensors' errors.
+        size = 4 * len(self.channels) * (records * samples + 4 * min(max(records, 64), 128) * self.samples)
+        require_memory(size, f"Simulating {records} records", "Simulate fewer or shorter ones.")
         return np.empty((records, samples, len(self.channels)), np.float32)
 
     def dataset(

@@ -1,0 +1,33 @@
+"""Open switches as a station sees them: any load, point on the wave and controller, among disturbances, at 5 kHz.
+
+    hvdc-jax train --config=mmc_field --out=model
+    hvdc-jax sweep --config=mmc_field --workdir=runs/field
+
+Expect a model for `diagnose` and `monitor` in about ten minutes on 2 cores, about 99 % right in its held-out
+fold. The sweep sets the paper's methods beside it, and ends with the robustness section. See docs/mmc-field.md.
+"""
+
+from ml_collections import ConfigDict
+
+from hvdc_jax.configs import base
+from hvdc_jax.data.mmc_names import HEALTHY, LABELS
+
+
+def get_config() -> ConfigDict:
+    config = base.get_config()
+    config.plant = "mmc_field"
+    config.methods = ("arm_net", "rocket", "softmax", "cnn", "ae_dnn")
+    config.test_proportions = (0.5, 0.85, 0.95)  # 100, 30 and 10 training records a class.
+    config.repeats = 2
+    config.robustness = True
+    # Only the tail of healthy running sets the false alarms, so `train` sees much of it, and more disturbances.
+    config.train_scenario.labels = (*LABELS, *[HEALTHY] * 3)
+    config.train_scenario.records_per_class = 2000
+    config.train_scenario.outside_share = 0.06
+    config.train_scenario.disturbed_share = 0.6
+    config.train_scenario.least_power = 0.03
+    # These three halve the simulation's time, and leave the same noise at 5 kHz.
+    config.train_scenario.settling_time = 0.1
+    config.train_scenario.sample_interval = 1e-4
+    config.train_scenario.current_noise = 0.004
+    return config

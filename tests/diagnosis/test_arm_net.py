@@ -1,0 +1,255 @@
+"""`arm_net` from training to verdicts, alarms and the streaming export."""
+
+import dataclasses
+import json
+import pickle
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import onnxruntime
+import pytest
+
+import hvdc_jax as hj
+from hvdc_jax.data.mmc_names import ARM_LABELS, CURRENTS, LABELS
+from hvdc_jax.diagnosis import frames
+from hvdc_jax.diagnosis.submodule import faulty_submodule
+from hvdc_jax.models.arm_net import ArmNet
+from tests.commands import run
+from tests.toys import arm_currents, recording, three_phase, write_csv
+
+RATE, FAST = 2000.0, 10_000.0
+QUICK = {"width": 16, "epochs": 8, "dilations": (1, 2, 4)}
+NAMES = [f"{name} (kA)" for name in CURRENTS]
+TEST = arm_currents(6, 161, seed=1, labels=LABELS, rate=RATE)
+STREAM = arm_currents(1, 15_000, seed=2, labels=("c_lower",), rate=FAST, onset=1.0)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return hj.train(arm_currents(15, 161, labels=LABELS, rate=RATE), "arm_net", settings=QUICK, progress=False)
+
+
+@pytest.fixture(scope="module")
+def folder(model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("arm_net")
+    model.save(folder / "model")
+    write_csv(folder / "stream.csv", STREAM.signals[0], FAST, NAMES)
+    return folder
+
+
+def watch(model, samples, rate=FAST, cuts=()):
+    watcher = hj.Monitor(model, rate)
+    state, raised = watcher.start(), []
+    for chunk in np.split(samples, cuts):
+        state, alarms = watcher.step(state, chunk)
+        raised += alarms
+    return raised
+
+
+def random_frames(currents):
+    network = ArmNet(7, stride=2)
+    params = network.init(jax.random.key(0), currents)["params"]
+    params["head"]["kernel"] = jax.random.normal(jax.random.key(1), params["head"]["kernel"].shape)
+    return np.asarray(network.apply({"params": params}, currents, method="frames").evidence)
+
+
+def test_rotating_the_phases_or_swapping_the_sides_moves_the_evidence_along():
+    x = TEST.signals[:2]
+    rotated = x.reshape(2, -1, 3, 3)[..., [2, 0, 1]].reshape(x.shape)
+    swapped = np.concatenate([-x[..., :3], x[..., 6:], x[..., 3:6]], axis=2)
+    plain = random_frames(x)
+    assert np.ptp(plain, axis=2).min() > 0.1
+    np.testing.assert_allclose(random_frames(rotated), plain[:, :, [2, 0, 1, 5, 3, 4]], atol=1e-3)
+    np.testing.assert_allclose(random_frames(swapped), plain[:, :, [3, 4, 5, 0, 1, 2]], atol=1e-3)
+
+
+def test_a_frame_depends_on_its_reach_and_the_cycle_before_alone():
+    changed, reach = TEST.signals[:1].copy(), ArmNet(stride=2).reach
+    changed[0, 70, 3] += 1
+    ends = (
+        reach - 1 + 2 * np.flatnonzero((random_frames(changed) != random_frames(TEST.signals[:1])).any(axis=(0, 2, 3)))
+    )
+    assert ends.min() in (70, 71) and 70 + 40 + reach - 10 < ends.max() < 70 + 40 + reach  # A cycle is 40 samples.
+
+
+def test_it_names_the_arm_the_switch_and_the_onset(model):
+    verdicts = [model.diagnose(recording(TEST, row)) for row in range(len(TEST))]
+    table, faulty = model.details(TEST.signals), np.flatnonzero(TEST.labels != "normal")
+    assert [verdict.label for verdict in verdicts] == table["label"].tolist() == TEST.labels.tolist()
+    assert [verdict.details.get("switch", "none") for verdict in verdicts] == TEST.meta["switch"].tolist()
+    onsets = np.array([verdicts[row].details["onset"] for row in faulty])
+    np.testing.assert_allclose(table["onset"][faulty], onsets, atol=1e-5)
+    assert np.median(np.abs(onsets - TEST.meta["onset"][faulty])) < 0.004
+
+
+def test_it_learns_from_labels_alone_under_other_spellings_and_tells_no_more():
+    data = arm_currents(12, 161, rate=RATE)
+    order = np.arange(9)[::-1]
+    names = [CURRENTS[k].upper() for k in order]
+    own = hj.Dataset.from_arrays(1e3 * data.signals[..., order], np.char.title(data.labels), RATE, names, "A")
+    trained, test = hj.train(own, "arm_net", settings=QUICK, progress=False), arm_currents(4, 161, seed=3, rate=RATE)
+    verdicts = [trained.diagnose(recording(test, row)) for row in range(len(test))]
+    assert [verdict.label.lower() for verdict in verdicts] == test.labels.tolist()
+    assert not any(verdict.details for verdict in verdicts)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (three_phase(), "lack iap"),
+        (arm_currents(labels=("normal", "a_top")), "not 'a_top'"),
+        (arm_currents(samples=20, onset=0), "a record needs"),
+        (dataclasses.replace(TEST, meta=TEST.meta.assign(onset=40)), "onset must be in seconds"),
+        (dataclasses.replace(TEST, meta=TEST.meta.assign(switch="S3")), "T1 or T2"),
+    ],
+)
+def test_other_data_are_refused_with_the_cause(data, message):
+    with pytest.raises(hj.InputError, match=message):
+        hj.train(data, "arm_net", progress=False)
+
+
+@pytest.mark.parametrize("row", [0, 2], ids=["healthy", "faulty"])
+@pytest.mark.parametrize(
+    ("gains", "reason"),
+    [
+        (np.arange(9) != 4, "ibp"),
+        (np.where(np.arange(9) == 1, -1, 1), "Ib|Kirchhoff"),
+        (1e3, "units"),
+        (1e-3, "units"),
+        (0, "flat"),
+    ],
+)
+def test_broken_measurements_are_unknown_and_raise_no_alarm(model, row, gains, reason):
+    verdict = model.diagnose(recording(TEST, row, values=TEST.signals[row] * gains))
+    assert verdict.label == "unknown" and any(word in verdict.reason for word in reason.split("|"))
+    alarms = watch(model, TEST.signals[row] * gains, RATE)
+    survives = row and reason == "ibp"  # The other eight stand in for a flat sensor.
+    assert [alarm.label for alarm in alarms] == ["unknown"] + [TEST.labels[row]] * bool(survives)
+
+
+def test_a_fault_stands_though_the_converter_then_blocks_and_a_long_record_needs_no_windows(model, tmp_path):
+    values = STREAM.signals[0] * (np.arange(15_000) < 10_400)[:, None]
+    values = values + np.random.default_rng(0).normal(0, 0.003, values.shape)
+    verdict = model.diagnose(recording(STREAM, 0, values=values, time=5 + np.arange(15_000) / FAST))
+    assert verdict.label == "c_lower" and abs(verdict.details["onset"] - 5 - STREAM.meta["onset"][0]) < 0.015
+    hj.plot_verdict(model, verdict, tmp_path / "verdict.png")
+    assert model.diagnose(recording(STREAM, 0, values=values[:9000])).label == "normal"
+    assert "near zero" in model.diagnose(recording(STREAM, 0, values=values[11_000:])).reason
+
+
+@pytest.mark.parametrize("switch", ["T1", "T2"])
+def test_the_submodule_is_the_one_that_keeps_its_charge(switch):
+    rng, current = np.random.default_rng(0), np.cos(np.arange(500) * 2 * np.pi / 100)
+    inserted = np.full((500, 9), 0.5)
+    inserted[200:, 6] = np.where(current[200:] > 0, 1 if switch == "T2" else 0.5, 0.5 * (switch == "T2"))
+    voltages = (44 + np.cumsum(0.02 * inserted * current[:, None], axis=0)) * rng.uniform(0.98, 1.02, 9)
+    for told in switch, None:
+        found = faulty_submodule(voltages + rng.normal(0, 0.02, voltages.shape), current, 5000, 0.04, told)
+        assert found["submodule"] == 7 and found["submodule_confidence"] > 0.9
+
+
+def test_diagnose_adds_the_submodule_where_the_arms_voltages_are_recorded(model):
+    row = TEST.labels.tolist().index("b_lower")
+    current = TEST.signals[row, :, 3 + ARM_LABELS.index("b_lower")]
+    voltages = np.full((len(current), 4), 44.0)
+    voltages[:, 2] += np.maximum(np.arange(len(current)) - 80, 0) * 0.01
+    names = (*CURRENTS, *(f"VBN{k}" for k in range(1, 5)))
+    both = recording(
+        TEST, row, values=np.hstack([TEST.signals[row], voltages]), channels=names, units=("kA",) * 9 + ("kV",) * 4
+    )
+    assert model.diagnose(both).to_dict()["submodule"] == 3
+    assert "submodule" not in model.diagnose(recording(TEST, row)).details
+
+
+@pytest.mark.parametrize("rate", [FAST, 6400.0, RATE])
+def test_a_lasting_fault_gives_one_prompt_alarm_however_the_stream_is_cut(model, rate):
+    data = arm_currents(1, round(1.5 * rate), seed=2, labels=("c_lower",), rate=rate, onset=0.6)
+    (alarm,) = whole = watch(model, data.signals[0], rate)
+    assert (alarm.label, alarm.switch) == ("c_lower", data.meta["switch"][0])
+    assert 0 <= alarm.time - data.meta["first_exposure"][0] < 0.01
+    rng, last = np.random.default_rng(0), round(alarm.time * rate)
+    for cuts in np.sort(rng.integers(0, len(data.signals[0]), 60)), np.arange(last - 50, last + 50):
+        assert watch(model, data.signals[0], rate, cuts) == whole
+    assert watch(model, data.signals[0, : last + 1], rate) == whole and not watch(model, data.signals[0, :last], rate)
+
+
+def test_step_is_pure_and_its_state_does_not_grow(model):
+    watcher = hj.Monitor(model, FAST)
+    state = watcher.step(watcher.start(), STREAM.signals[0, :9000])[0]
+    before = pickle.dumps(state)
+    assert watcher.step(state, STREAM.signals[0, 9000:])[1] == watcher.step(state, STREAM.signals[0, 9000:])[1] != []
+    assert pickle.dumps(state) == before
+    assert len(pickle.dumps(watcher.step(state, np.tile(STREAM.signals[0, :9000], (20, 1)))[0])) < 20_000
+
+
+def test_the_command_reads_a_file_as_the_function_reads_arrays(model, folder):
+    (expected,) = watch(model, STREAM.signals[0])
+    (line,) = run("monitor", "--model=model", "stream.csv", "--json", cwd=folder).stdout.splitlines()
+    assert json.loads(line) == pytest.approx(dataclasses.asdict(expected), abs=1e-3)
+
+
+def test_an_alarm_comes_while_standard_input_is_still_open(folder):
+    command = [sys.executable, "-m", "hvdc_jax.experiments.monitor", "--model=model", "-"]
+    with subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        process.stdin.writelines((folder / "stream.csv").read_text().splitlines(keepends=True)[:10_400])
+        process.stdin.flush()
+        assert "c_lower" in process.stdout.readline()
+    assert process.returncode == 0
+
+
+@pytest.mark.parametrize("spelling", ["plain", "european", "no time", "utf-16"])
+def test_a_stream_may_be_spelt_as_a_file_may_and_arrive_in_small_pieces(model, folder, tmp_path, monkeypatch, spelling):
+    monkeypatch.setattr("hvdc_jax.formats.stream._READ_BYTES", 30_001)
+    monkeypatch.setattr("hvdc_jax.formats.stream._MOST_AT_ONCE", 30_001)
+    text = (folder / "stream.csv").read_text()
+    if spelling == "european":
+        text = "Bay 2, pole 1\r\n\r\n" + text.replace(",", ";").replace(".", ",").replace("\n", "\r\n").upper().replace(
+            "KA", "kA"
+        ).replace("(S)", "(s)")
+    if spelling == "no time":
+        text = "".join(line.partition(",")[2] for line in text.splitlines(keepends=True))
+    (tmp_path / "stream.txt").write_bytes(text.encode("utf-16" if spelling == "utf-16" else "utf-8"))
+    (alarm,), (expected,) = (
+        hj.monitor(model, tmp_path / "stream.txt", sample_rate=FAST),
+        watch(model, STREAM.signals[0]),
+    )
+    assert (alarm.label, alarm.time) == (expected.label, pytest.approx(expected.time))
+
+
+def test_a_gap_is_told_and_monitoring_goes_on_and_a_bad_row_is_named(model, folder, tmp_path):
+    lines = (folder / "stream.csv").read_text().splitlines(keepends=True)
+    (tmp_path / "gap.csv").write_text("".join(lines[:3000] + lines[3070:]))
+    gap, alarm = hj.monitor(model, tmp_path / "gap.csv")
+    assert "70 samples" in gap.reason and abs(alarm.time - watch(model, STREAM.signals[0])[0].time) < 0.002
+    (tmp_path / "bad.csv").write_text("".join([*lines[:5000], "0.4999,1,2\n", *lines[5001:]]))
+    with pytest.raises(hj.InputError, match=r"bad\.csv: row 5001 "):
+        list(hj.monitor(model, tmp_path / "bad.csv"))
+
+
+def test_monitoring_refuses_a_slow_stream_and_other_methods(model):
+    with pytest.raises(hj.InputError, match="sample_rate=1000"):
+        hj.Monitor(model, 1000)
+    with pytest.raises(hj.InputError, match="needs an arm_net model"):
+        hj.Monitor(
+            dataclasses.replace(model, method=hj.Method("other", hj.Model.load("tests/format_1/model").method.module))
+        )
+
+
+def test_the_streaming_export_gives_the_monitors_probabilities_and_first_alarm(model, tmp_path):
+    hj.export(model, tmp_path / "stream.onnx", streaming=True)
+    session = onnxruntime.InferenceSession(tmp_path / "stream.onnx")
+    about = {name: json.loads(text) for name, text in session.get_modelmeta().custom_metadata_map.items()}
+    signals = TEST.signals[3, :160]
+    history, outputs = np.zeros((about["history"], 9), np.float32), []
+    for chunk in np.split(signals.reshape(-1, about["samples"], 9), [1, 30]):
+        history, *answers = session.run(None, {"history": history, "samples": chunk})
+        outputs.append(answers)
+    chances, alarms, doubts = map(np.concatenate, zip(*outputs, strict=True))
+    evidence = frames.scan(model, signals).evidence.reshape(-1, 12)
+    np.testing.assert_allclose(chances[-len(evidence) :], jax.nn.softmax(np.pad(evidence, [(0, 0), (1, 0)])), atol=1e-4)
+    (alarm,), first = watch(model, signals, RATE), np.argmax(alarms > 0)
+    assert about["classes"][alarms[first]] == f"{alarm.label} {alarm.switch}"
+    assert (first + 1) * about["samples"] - 1 == round(alarm.time * RATE)
+    assert doubts[0] > 0 == doubts[-1]
