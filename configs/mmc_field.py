@@ -22,7 +22,8 @@ def get_config() -> ConfigDict:
     config.robustness = True
     # Only the tail of healthy running sets the false alarms, so `train` sees much of it, and more disturbances.
     config.train_scenario.labels = (*LABELS, *[HEALTHY] * 3)
-    config.train_scenario.records_per_class = 2000
+    config.train_scenario.records_per_class = 2400
+    config.train_scenario.modulations = ("nearest_level",) * 3 + ("phase_shifted",) * 2  # The first is the harder.
     config.train_scenario.outside_share = 0.06
     config.train_scenario.disturbed_share = 0.6
     config.train_scenario.least_power = 0.03

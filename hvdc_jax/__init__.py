@@ -26,7 +26,7 @@ _HOMES = {
     "join_hosts": "study.hosts",
     "load_config": "configs.loading",
     "load_results": "study.folder",
-    "monitor": "diagnosis.monitoring",
+    "monitor": "diagnosis.following",
     "plot": "report.inspection",
     "plot_verdict": "report.explanation",
     "read_recording": "formats.read",

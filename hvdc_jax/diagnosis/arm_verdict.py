@@ -3,7 +3,7 @@
 import numpy as np
 
 from hvdc_jax.data.channel_map import ChannelMapLike
-from hvdc_jax.data.mmc_names import ARMS
+from hvdc_jax.data.mmc_names import ARM_LABELS, ARMS
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.diagnosis import frames as framing
 from hvdc_jax.diagnosis import submodule
@@ -15,6 +15,8 @@ from hvdc_jax.training.arm_details import fault_details
 
 _AFTER_ALARM = 0.04  # Seconds that still count. What follows is the fault's aftermath.
 _EARLY = 0.002  # Seconds that the onset may lie before its estimate, and still leave the capacitors' levels sound.
+# Healthy evidence has a long tail. So short of an alarm, a recording n times the usual length needs n^this the odds.
+_LENGTH_CAUTION = 3.0
 _SENSOR_DOUBTS = (Doubt.LOST_SENSOR, Doubt.MISFIT)
 
 
@@ -24,39 +26,46 @@ def diagnose(model: Model, recording: Recording, channel_map: ChannelMapLike) ->
     hop, reach = framing.sizes(model)
     origin, currents = converted(model, recording, channel_map, *framing.currents_of(model), least=reach + 1)
     frames = framing.scan(model, currents)
-    alarms = np.flatnonzero(framing.strength(frames) > threshold)
-    if alarms.size:
-        frames = Frames(*(part[: alarms[0] + round(_AFTER_ALARM / network.frame_time)] for part in frames))
-    times, doubt = origin + network.frame_times(len(frames.doubt)), np.asarray(frames.doubt)
-    doubted = np.flatnonzero(np.isin(doubt, _SENSOR_DOUBTS) if alarms.size else doubt)
-    if doubted.size and not alarms.size and not np.isin(doubt, _SENSOR_DOUBTS).all():
-        doubted = np.flatnonzero(doubt == doubt.max())
-    sound = np.flatnonzero(doubt == Doubt.NONE)
+    times, strength = origin + network.frame_times(len(frames.doubt)), framing.strength(frames)
+    usual = (model.samples - reach) // hop + 1  # The frames of a training record.
+    if has_alarm := strength.max() > threshold:
+        deciding = int(np.argmax(strength > threshold))
+        counted = np.arange(
+            max(deciding - usual, 0), min(deciding + round(_AFTER_ALARM / network.frame_time), len(times))
+        )
+    else:
+        deciding, counted = int(strength.argmax()), np.arange(len(times))
+    doubts = np.asarray(frames.doubt)[counted]
+    objections = np.where(np.isin(doubts, _SENSOR_DOUBTS) | (not has_alarm), doubts, Doubt.NONE)
+    doubt = Doubt(objections.max())
+    deciding = counted[objections.argmax()] if doubt else deciding
 
-    # The window to show ends with the frames that decided.
-    deciding = doubted[0] if doubted.size else alarms[0] if alarms.size else framing.strength(frames).argmax()
     end = min(max(reach + deciding * hop + model.samples // 2, model.samples), len(currents))
     start = max(end - model.samples, 0)
     window = np.tile(envelope.centre.astype(np.float32), (end - start, 1))
     window[:, list(network.currents)] = currents[start:end]
-    shown = window, origin + start / model.sample_rate
-    if doubted.size:
-        objection = envelope.objection(window, model.channels) if doubt[deciding] in _SENSOR_DOUBTS else None
-        # The envelope can often name the sensor.
-        reason = objection.reason if objection and objection.sensor else framing.REASONS[Doubt(doubt[deciding])]
-        span = times[deciding] - (reach - 1) / model.sample_rate, times[deciding]
-        return ranked_verdict(model, None, reason, span, shown, {})
+    shown, seen_from = (window, origin + start / model.sample_rate), origin + deciding * hop / model.sample_rate
+    if doubt:
+        named = (
+            envelope.objection(window, model.channels) if doubt in _SENSOR_DOUBTS else None
+        )  # It can name the sensor.
+        reason = named.reason if named and named.sensor else framing.REASONS[doubt]
+        return ranked_verdict(model, None, reason, (seen_from, times[deciding]), shown, {})
 
-    frames, times = Frames(*(part[sound] for part in frames)), times[sound]
+    sound = counted[doubts == Doubt.NONE]
+    frames, span = Frames(*(part[sound] for part in frames)), (seen_from, times[sound[-1]])
     by_arm = np.logaddexp.reduce(frames.evidence, axis=(0, 2)) - np.log(len(sound)) + model.variables["params"]["prior"]
-    chances = probabilities(np.r_[by_arm, 0][list(network.arms)], model.temperature)
-    arm, span, details = network.arms[chances.argmax()], (origin, times[-1]), {}
-    if arm != NO_ARM:
-        details = fault_details(network, frames, times, arm, threshold)
-        seen_at = origin + (reach - 1 + deciding * hop) / model.sample_rate
-        span = seen_at - (reach - 1) / model.sample_rate, times[-1]
-        if (voltages := submodule.capacitor_voltages(recording, channel_map, arm, model.sample_rate)) is not None:
-            current = currents[:, arm - len(ARMS)] / framing.unit_of(model)
-            onset = details.get("onset", seen_at) - _EARLY - origin
-            details |= submodule.faulty_submodule(voltages, current, model.sample_rate, onset, details.get("switch"))
+    logits = np.r_[by_arm, 0 if has_alarm else _LENGTH_CAUTION * max(np.log(len(sound) / usual), 0)]
+    arm = int(logits.argmax())
+    if arm not in network.arms:
+        reason = f"it looks {'healthy' if arm == NO_ARM else f'like {ARM_LABELS[arm]}'}, which is not among the classes"
+        return ranked_verdict(model, None, reason, span, shown, {})
+    chances = probabilities(logits[list(network.arms)], model.temperature)
+    if arm == NO_ARM:
+        return ranked_verdict(model, chances, "", (origin, times[-1]), shown, {})
+    details = fault_details(network, frames, times[sound], arm, threshold)
+    if (voltages := submodule.capacitor_voltages(recording, channel_map, arm, model.sample_rate)) is not None:
+        current = currents[:, arm - len(ARMS)] / framing.unit_of(model)
+        onset = details.get("onset", times[deciding]) - _EARLY - origin
+        details |= submodule.faulty_submodule(voltages, current, model.sample_rate, onset, details.get("switch"))
     return ranked_verdict(model, chances, "", span, shown, details)

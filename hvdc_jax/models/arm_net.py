@@ -7,7 +7,7 @@ currents as each arm would see them, learns from every fault six times over. A f
 
 import enum
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -29,7 +29,7 @@ _NEAR_ZERO, _USUAL_STEP, _USUAL_CHANGE, _LARGEST = (
 # [view, place]: the arms in the order that each of them sees them. Its own comes first.
 _VIEWS = np.array([[(own // 3 + k // 3) % 2 * 3 + (own + k) % 3 for k in range(6)] for own in range(6)])
 _QUIETEST = 0.022  # The RMS arm current of a converter that runs, in the same units.
-_MISFIT_FLOOR, _MISFIT_SHARE = 0.06, 0.04  # What sound sensors may disagree by: the floor, and a share of the peak.
+_MISFIT_FLOOR, _MISFIT_SHARE = 0.07, 0.04  # What sound sensors may disagree by: the floor, and a share of the peak.
 # Kirchhoff's law at the three legs and at the star point.
 _LAWS = np.block([[np.eye(3), -np.eye(3), np.eye(3)], [np.ones((1, 3)), np.zeros((1, 6))]])
 # Currents times this are the part of them that breaks those laws.
@@ -109,20 +109,26 @@ class ArmNet(nn.Module):
     @nn.compact
     def frames_after(self, currents: jax.Array) -> Frames:
         """The first `cycle` samples are only compared with. They are zeros where nothing came before."""
+        if self.cycle < 2 or min(self.dilations) < 1:
+            raise ValueError("a cycle must hold 2 samples or more, and each dilation be at least 1")
         if currents.shape[1] < self.cycle + self.reach:
             raise ValueError(f"a record needs {self.reach * self.frame_time / self.stride:.3g} s")
         self.param("prior", nn.initializers.zeros, ())
         unit = jax.lax.stop_gradient(self.param("unit", nn.initializers.ones, ()))
-        self.param("threshold", nn.initializers.zeros, ())  # Of the evidence, for an alarm. `fit` sets it.
+        self.param("sensor_error", nn.initializers.zeros, ())  # The most misfit that the training sensors showed.
+        self.param("threshold", nn.initializers.zeros, ())  # Of `alarm`. `fit` sets these three.
         read, is_flat = _with_flat(currents / unit)
         # A flat sensor's reading gives way to what the others imply. Then the arms' currents are fitted to all nine.
         repaired = read - jnp.where(is_flat, _exactly(read, _MISFIT / np.diag(_MISFIT)), 0)
         arms = _exactly(repaired, (np.eye(len(CURRENTS), dtype=np.float32) - _MISFIT)[:, -len(ARMS) :])
-        change = jnp.where(
-            is_flat.all(axis=-1, keepdims=True)[:, : -self.cycle], 0, arms[:, self.cycle :] - arms[:, : -self.cycle]
-        )
-        read, is_flat, repaired, arms = (part[:, self.cycle :] for part in (read, is_flat, repaired, arms))
-        traits = _traits(arms, change)
+        stages = read, is_flat, repaired, arms
+        now, before = [part[:, self.cycle :] for part in stages], [part[:, : -self.cycle] for part in stages]
+        # What is wrong in the cycle before spoils the comparison with it. Where it is absent, none is made.
+        earlier = self._doubt(*before)
+        is_spoilt = (earlier == Doubt.MISFIT.value) | (earlier == Doubt.TOO_LARGE.value)
+        doubt = jnp.maximum(self._doubt(*now), jnp.where(is_spoilt, earlier, 0))
+        change = jnp.where(before[1].all(axis=-1, keepdims=True), 0, now[-1] - before[-1])
+        traits = _traits(now[-1], change)
         shape = (self.stride, traits.shape[-1] // len(ARMS), len(ARMS), self.width)
         kernel = self.param("kernel", nn.initializers.lecun_normal(in_axis=(0, 1, 2)), shape)
         # Turning the kernel to each arm costs less than turning the currents.
@@ -138,9 +144,7 @@ class ArmNet(nn.Module):
         lasting = (outputs[:, k : k + outputs.shape[1] - _PERSISTENCE + 1, :, -2] for k in range(_PERSISTENCE))
         alarm, outputs = functools.reduce(jnp.minimum, lasting), outputs[:, _PERSISTENCE - 1 :]
         # The offset starts training at "healthy", and the factor at ages of the right size.
-        return Frames(
-            outputs[..., :-2] - 4, alarm - 4, 5 * outputs[..., -1], self._doubt(read, is_flat, repaired, arms)
-        )
+        return Frames(outputs[..., :-2] - 4, alarm - 4, 5 * outputs[..., -1], doubt)
 
     def _doubt(self, read: jax.Array, is_flat: jax.Array, repaired: jax.Array, arms: jax.Array) -> jax.Array:
         """A network names an arm for anything, so these checks come from physics, and are not learned."""
@@ -157,8 +161,10 @@ class ArmNet(nn.Module):
         peak = jnp.abs(by_frame(arms)).max(axis=(2, 3))
 
         def breaks_law(currents: jax.Array) -> jax.Array:
-            misfit = jnp.abs(_exactly(by_frame(currents).mean(axis=2), _MISFIT)).max(axis=-1)
-            return misfit > _MISFIT_FLOOR + _MISFIT_SHARE * peak
+            misfit = jnp.abs(by_frame(misfit_of(currents))).max(axis=(2, 3))
+            return (
+                misfit > jnp.maximum(_MISFIT_FLOOR, self.get_variable("params", "sensor_error")) + _MISFIT_SHARE * peak
+            )
 
         doubt = jnp.where(breaks_law(read), Doubt.LOST_SENSOR.value, Doubt.NONE.value)
         doubt = jnp.where(breaks_law(repaired), Doubt.MISFIT.value, doubt)
@@ -166,6 +172,11 @@ class ArmNet(nn.Module):
         doubt = within_reach(jnp.where(by_frame(is_flat).all(axis=3).any(axis=2), Doubt.NO_SIGNAL.value, doubt))
         loudest = within_reach(jnp.mean(by_frame(arms) ** 2, axis=(2, 3)))
         return jnp.maximum(doubt, jnp.where(loudest < _QUIETEST**2, Doubt.NEAR_ZERO.value, 0))
+
+
+def misfit_of(currents: Any) -> jax.Array:
+    """The part of [..., channel] currents that breaks Kirchhoff's law."""
+    return _exactly(currents, _MISFIT)
 
 
 def _with_flat(currents: jax.Array) -> tuple[jax.Array, jax.Array]:

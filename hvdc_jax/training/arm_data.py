@@ -8,7 +8,7 @@ import pandas as pd
 from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.data.mmc_names import ARM_LABELS, CURRENTS, SWITCHES
 from hvdc_jax.errors import listed, require
-from hvdc_jax.models.arm_net import NO_ARM
+from hvdc_jax.models.arm_net import NO_ARM, misfit_of
 from hvdc_jax.training.method import Method
 
 _WORKING_RATE = 5000.0  # Hz. Faster records are averaged down to about this.
@@ -59,6 +59,7 @@ def facts(data: Dataset) -> dict[str, np.ndarray]:
         require(wrong.empty, f"{name} must be in seconds from a record's start, and within it, not {listed(wrong)}.")
         return np.where(np.isnan(values), otherwise, values)
 
+    _require_kirchhoff(data)
     switch = data.meta.get("switch", pd.Series("", data.meta.index)).astype(str).str.strip().str.upper()
     is_known = switch.isin(SWITCHES)
     require(
@@ -75,3 +76,15 @@ def facts(data: Dataset) -> dict[str, np.ndarray]:
         "shown_from": seconds("first_exposure", np.inf),
         "shown_until": seconds("bypass", np.inf),
     }
+
+
+def _require_kirchhoff(data: Dataset) -> None:
+    """The network takes the nine currents for five, so another sign convention would spoil them unnoticed."""
+    names = [name.lower() for name in data.channels]
+    currents = data.signals[:: -(-len(data) // 16)][..., [names.index(name.lower()) for name in CURRENTS]]
+    misfit, size = (np.sqrt(np.mean(np.square(part), axis=(1, 2))) for part in (misfit_of(currents), currents))
+    require(
+        np.median(misfit - 0.15 * size) <= 0,
+        "The nine currents break Kirchhoff's law. Arm currents must count from the + pole towards the - pole, with"
+        " Ia = iap - ian on the converter's side of the transformer. A channel map can reverse or scale them.",
+    )

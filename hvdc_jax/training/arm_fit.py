@@ -10,11 +10,12 @@ import numpy as np
 
 from hvdc_jax.data.mmc_names import ARMS, SWITCHES
 from hvdc_jax.errors import require
-from hvdc_jax.models.arm_net import NO_ARM, ArmNet, Doubt
+from hvdc_jax.models.arm_net import NO_ARM, ArmNet, Doubt, misfit_of
 from hvdc_jax.training import minibatch
 from hvdc_jax.training.task import Fit, Task
 
 _UNIT_EXAMPLES = 64
+_SIGMAS = 7.0  # Of the sensors' usual misfit, past which one of them counts as broken.
 _NEVER = -1e4  # A logit that leaves an answer out.
 _SPREAD = 2e-3  # Seconds before first exposure, into which a recorder's filter may spread the fault.
 # Some exposures leave no mark. These log-probabilities of that keep the network from learning such records by heart.
@@ -36,15 +37,15 @@ class ArmTraining(minibatch.Minibatch):
         alarm_hours: How far the threshold looks past the healthy training records, in hours of such running.
     """
 
-    epochs: int = 18
+    epochs: int = 22
     batch_size: int = 16
     learning_rate: float = 4e-3
     l2: float = 1e-4
-    least_steps: int = 80
+    least_steps: int = 60
     focus: float = 0.5
     added_noise: float = 0.04
     size_spread: float = 1.15
-    alarm_hours: float = 20.0
+    alarm_hours: float = 5.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -57,10 +58,12 @@ class ArmTraining(minibatch.Minibatch):
 def fit(task: Task, key: jax.Array) -> Fit:
     """Minibatch training on the records' labels and, where the facts allow, on each frame's."""
     settings: ArmTraining = task.settings
-    unit = jnp.sqrt(jnp.mean(_currents(task, jnp.arange(_UNIT_EXAMPLES) * task.examples.size // _UNIT_EXAMPLES) ** 2))
+    sample = _currents(task, jnp.arange(_UNIT_EXAMPLES) * task.examples.size // _UNIT_EXAMPLES)
+    unit = jnp.sqrt(jnp.mean(sample**2))
+    sensor_error = _SIGMAS * jnp.sqrt(jnp.median(jnp.mean(misfit_of(sample) ** 2, axis=(1, 2)))) / unit
     steps = jnp.maximum(-(-task.examples.size // settings.batch_size), settings.least_steps)
     variables, losses = minibatch.fit(task, key, functools.partial(_losses, unit), steps, settings.focus)
-    params = variables["params"] | {"unit": unit}
+    params = variables["params"] | {"unit": unit, "sensor_error": sensor_error}
     return Fit({"params": params | {"threshold": _threshold(task, params)}}, losses)
 
 

@@ -103,6 +103,7 @@ def test_it_learns_from_labels_alone_under_other_spellings_and_tells_no_more():
         (arm_currents(samples=20, onset=0), "a record needs"),
         (dataclasses.replace(TEST, meta=TEST.meta.assign(onset=40)), "onset must be in seconds"),
         (dataclasses.replace(TEST, meta=TEST.meta.assign(switch="S3")), "T1 or T2"),
+        (dataclasses.replace(TEST, signals=TEST.signals * np.float32([1] * 6 + [-1] * 3)), "Kirchhoff"),
     ],
 )
 def test_other_data_are_refused_with_the_cause(data, message):
@@ -127,6 +128,14 @@ def test_broken_measurements_are_unknown_and_raise_no_alarm(model, row, gains, r
     alarms = watch(model, TEST.signals[row] * gains, RATE)
     survives = row and reason == "ibp"  # The other eight stand in for a flat sensor.
     assert [alarm.label for alarm in alarms] == ["unknown"] + [TEST.labels[row]] * bool(survives)
+
+
+@pytest.mark.parametrize("damage", ["spike", "death"])
+def test_a_sensor_that_fails_while_running_raises_no_alarm(model, damage):
+    for channel in range(9):
+        samples = STREAM.signals[0, :5000:5].copy()
+        samples[500 + 3 * channel : 501 + 3 * channel if damage == "spike" else None, channel] = 2 * (damage == "spike")
+        assert {alarm.label for alarm in watch(model, samples, RATE)} <= {"unknown"}
 
 
 def test_a_fault_stands_though_the_converter_then_blocks_and_a_long_record_needs_no_windows(model, tmp_path):

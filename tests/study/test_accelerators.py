@@ -19,7 +19,7 @@ LABELS = ("normal", *ARM_LABELS)
 def mmc_like(records, samples):
     """Of the right shape only, in no memory."""
     small = hj.Dataset.from_arrays(np.ones((records, 1, 9)), np.resize(LABELS, records), 5000, CURRENTS, "A")
-    return dataclasses.replace(small, signals=np.broadcast_to(np.float32(1), (records, samples, 9)))
+    return dataclasses.replace(small, signals=np.broadcast_to(np.float32([0] * 3 + [1] * 6), (records, samples, 9)))
 
 
 class Lowered(Exception):
