@@ -127,7 +127,7 @@ class ArmNet(nn.Module):
         earlier = self._doubt(*before)
         is_spoilt = (earlier == Doubt.MISFIT.value) | (earlier == Doubt.TOO_LARGE.value)
         doubt = jnp.maximum(self._doubt(*now), jnp.where(is_spoilt, earlier, 0))
-        change = jnp.where(before[1].all(axis=-1, keepdims=True), 0, now[-1] - before[-1])
+        change = jnp.where((before[1] | (before[0] == 0)).all(axis=-1, keepdims=True), 0, now[-1] - before[-1])
         traits = _traits(now[-1], change)
         shape = (self.stride, traits.shape[-1] // len(ARMS), len(ARMS), self.width)
         kernel = self.param("kernel", nn.initializers.lecun_normal(in_axis=(0, 1, 2)), shape)

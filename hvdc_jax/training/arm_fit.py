@@ -45,7 +45,7 @@ class ArmTraining(minibatch.Minibatch):
     focus: float = 0.5
     added_noise: float = 0.04
     size_spread: float = 1.15
-    alarm_hours: float = 5.0
+    alarm_hours: float = 40.0
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -22,13 +22,17 @@ ARM_AXES = (len(SIDES), len(PHASES), len(TERMINALS))
 SIDE_SIGN = np.array([1, -1], np.float32).reshape(2, 1, 1, 1)
 AT_GRID = np.array([False, True]).reshape(2, 1)
 TOWARDS_AC = np.where(AT_GRID, 1, -1).astype(np.float32)  # The way that the link's power flows at each end.
+_MOST_UNROLLED = 24
 _PHASE_LAG = (2 * np.pi / 3 * np.arange(3)).astype(np.float32).reshape(3, 1, 1)
 
 
 def total(values: jax.Array, axes: int = 1) -> jax.Array:
     """The sum over the leading axes. XLA fuses additions with their neighbours, but not a reduction."""
     for _ in range(axes):
-        values = functools.reduce(operator.add, values)
+        if len(values) <= _MOST_UNROLLED:
+            values = functools.reduce(operator.add, values)
+        else:  # So many additions would take minutes to compile, and a product is faster than a reduction.
+            values = jnp.tensordot(jnp.ones(len(values), values.dtype), values, 1, precision="highest")
     return values
 
 
