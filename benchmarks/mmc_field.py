@@ -24,7 +24,7 @@ from benchmarks import second_mmc
 from hvdc_jax.diagnosis.frames import threshold_of
 from hvdc_jax.study.robustness import load_bands
 
-_SEEDS = range(100, 105)  # Of 700 records each.
+_SEEDS = range(200, 205)  # Of 700 records each.
 _THRESHOLDS = (1.0, 0.5)  # Shares of the model's own.
 _FEW_SEEDS = (110, 111, 112)
 
@@ -95,11 +95,11 @@ def records(model: hj.Model, _: Any) -> None:
         print(f"stream, threshold {part * threshold_of(model):.1f}: median delay {delay.median():.2f} ms from exposure")
         print(f"  within 20 ms of onset: {share(faults['prompt'])}; by load: {by_load(faults, 'prompt')}")
         print(f"  named at all: {share(named)}; a wrong first alarm: {(label.notna() & ~named).sum()}")
-    exact = hj.simulate("mmc_field", seed=106, records_per_class=100, capacitor_voltages=True, voltage_noise=0.0)
+    exact = hj.simulate("mmc_field", seed=206, records_per_class=100, capacitor_voltages=True, voltage_noise=0.0)
     exact = verdicts(model, exact.select(exact.labels != "normal"))
     hits = exact["right"] & (exact["said_submodule"] == exact["submodule"])
     print(f"submodule, with no noise on the voltages: {share(hits)}")
-    plain = hj.simulate("mmc_field", seed=105, records_per_class=100, sample_interval=2e-4)
+    plain = hj.simulate("mmc_field", seed=205, records_per_class=100, sample_interval=2e-4)
     print(f"a 5 kHz recorder with no filter and all the noise: {share(verdicts(model, plain)['right'])}")
 
 
@@ -140,7 +140,7 @@ def hour(model: hj.Model, _: Any) -> None:
 
 def outside(model: hj.Model, _: Any) -> None:
     data = hj.simulate(
-        "mmc_field", seed=130, labels="normal", records_per_class=1, outside_share=900.0, sample_rate=5e4
+        "mmc_field", seed=230, labels="normal", records_per_class=1, outside_share=900.0, sample_rate=5e4
     )
     data = data.select(np.arange(1, len(data)))
     table = verdicts(model, data).assign(quiet=[all(alarm.reason for alarm in own) for own in alarms(model, data)])

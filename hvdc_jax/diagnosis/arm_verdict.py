@@ -15,8 +15,9 @@ from hvdc_jax.training.arm_details import fault_details
 
 _AFTER_ALARM = 0.04  # Seconds that still count. What follows is the fault's aftermath.
 _EARLY = 0.002  # Seconds that the onset may lie before its estimate, and still leave the capacitors' levels sound.
-# Healthy evidence has a long tail. So short of an alarm, a recording n times the usual length needs n^this the odds.
-_LENGTH_CAUTION = 3.0
+# Short of an alarm, a fault needs more evidence where healthy currents mislead more often: this much in log-odds
+# for each e-fold of length over the training records', and for each unit of current that changes within a cycle.
+_LENGTH_CAUTION, _UPHEAVAL_CAUTION = 3.0, 8.0
 _SENSOR_DOUBTS = (Doubt.LOST_SENSOR, Doubt.MISFIT)
 
 
@@ -55,7 +56,7 @@ def diagnose(model: Model, recording: Recording, channel_map: ChannelMapLike) ->
     sound = counted[doubts == Doubt.NONE]
     frames, span = Frames(*(part[sound] for part in frames)), (seen_from, times[sound[-1]])
     by_arm = np.logaddexp.reduce(frames.evidence, axis=(0, 2)) - np.log(len(sound)) + model.variables["params"]["prior"]
-    logits = np.r_[by_arm, 0 if has_alarm else _LENGTH_CAUTION * max(np.log(len(sound) / usual), 0)]
+    logits = np.r_[by_arm, 0 if has_alarm else _caution(model, currents, len(sound) / usual)]
     arm = int(logits.argmax())
     if arm not in network.arms:
         reason = f"it looks {'healthy' if arm == NO_ARM else f'like {ARM_LABELS[arm]}'}, which is not among the classes"
@@ -69,3 +70,12 @@ def diagnose(model: Model, recording: Recording, channel_map: ChannelMapLike) ->
         onset = details.get("onset", times[deciding]) - _EARLY - origin
         details |= submodule.faulty_submodule(voltages, current, model.sample_rate, onset, details.get("switch"))
     return ranked_verdict(model, chances, "", span, shown, details)
+
+
+def _caution(model: Model, currents: np.ndarray, length: float) -> float:
+    """The log-odds that "healthy" starts with. `length` is in training records."""
+    cycle, upheaval = len(framing.lead(model)), 0.0
+    squares = np.cumsum(np.mean((currents[cycle:] - currents[:-cycle]) ** 2, axis=1), dtype=float)
+    if len(squares) > (half := cycle // 2):
+        upheaval = np.sqrt((squares[half:] - squares[:-half]).max() / half) / framing.unit_of(model)
+    return _LENGTH_CAUTION * max(np.log(length), 0) + _UPHEAVAL_CAUTION * upheaval
