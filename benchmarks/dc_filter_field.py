@@ -33,7 +33,15 @@ from hvdc_jax.training.algebra import whitener
 
 LOAD_BANDS = (0.1, 0.3, 0.5, 0.7, 1.0)
 RESISTANCE_BANDS = (0.01, 0.1, 1, 10, 100)
-SPANS = ((-0.2, 1.3), (0.2, 0.3), (0.5, 0.6), (1.1, 1.2), (3.0, 3.1))  # In seconds from the fault.
+SPANS = (
+    (-0.2, 0.2),
+    (-0.2, 0.6),
+    (-0.2, 1.3),
+    (0.2, 0.3),
+    (0.5, 0.6),
+    (1.1, 1.2),
+    (3.0, 3.1),
+)  # In seconds from the fault.
 CHANNELS = 32
 FLOOR = 1e-3  # Under the logarithms, in each channel's unit.
 
@@ -83,7 +91,8 @@ def peers() -> dict[str, Any]:
 def verdicts(model: hj.Model, data: hj.Dataset) -> pd.DataFrame:
     seconds = np.arange(data.signals.shape[1]) / data.sample_rate
     recordings = (hj.Recording(seconds, values, data.channels, data.units) for values in data.signals)
-    return pd.DataFrame(model.diagnose(recording).to_dict() for recording in recordings)
+    blank = dict.fromkeys(("section", "position", "position_low", "position_high"), np.nan)
+    return pd.DataFrame(blank | model.diagnose(recording).to_dict() for recording in recordings)
 
 
 def position_error(position: Any, section: Any, data: hj.Dataset) -> pd.Series:

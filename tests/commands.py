@@ -1,7 +1,15 @@
-"""Running the command line in a process of its own."""
+"""Running the command line in a process of its own, and finding the manual's examples."""
 
+import re
 import subprocess
 import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
 
 
 def run(*words, cwd=None, status=0):

@@ -10,14 +10,8 @@ import pytest
 
 import hvdc_jax as hj
 from hvdc_jax.training import scg, table
-from tests.commands import run
+from tests.commands import ROOT, blocks, run
 from tests.toys import three_phase, write_csv
-
-ROOT = Path(__file__).resolve().parents[1]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
 
 
 def run_python(page):
@@ -52,6 +46,17 @@ def test_adding_a_module_to_a_sweep(tmp_path, monkeypatch):
     three_phase(aligned=False).save("mine.h5")
     assert run_python("docs/own-method.md")["results"].summary().set_index("method")["accuracy"]["tiny"] > 0.9
     assert hj.evaluate_sweep("runs/tiny")["agrees"].all()
+
+
+def test_the_plants_examples(monkeypatch):
+    """At a size that takes no time, since the scenarios have tests of their own."""
+    sizes = []
+    monkeypatch.setattr("hvdc_jax.plants.mmc.scenario.simulate_labels", lambda _, labels: sizes.append(len(labels)))
+    monkeypatch.setattr(
+        "hvdc_jax.plants.mmc.field.simulate_labels", lambda _, labels, more: sizes.append(len(labels) + more)
+    )
+    run_python("docs/mmc-plant.md")
+    assert sizes == [700, 35, 1400, 301]
 
 
 def test_the_example_config(tmp_path):

@@ -183,7 +183,7 @@ def _with_flat(currents: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The currents less their first samples, and where each has not changed over those before it."""
     now = currents[:, _FLAT_STEPS - 1 :]
     earlier = (currents[:, back : back + now.shape[1]] for back in range(_FLAT_STEPS - 1))
-    return now, sum(jnp.abs(now - then) for then in earlier) == 0
+    return now, functools.reduce(jnp.logical_and, (now == then for then in earlier))
 
 
 def _exactly(currents: jax.Array, matrix: np.ndarray) -> jax.Array:

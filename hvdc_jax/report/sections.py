@@ -202,7 +202,7 @@ def _channels(results: Results, key: FitKey) -> Iterator[Section]:
     centre = sum(
         block.mean(axis=1, dtype=np.float64).sum(axis=0) for _, block in blocks.each(data.signals, rows)
     ) / len(rows)
-    centred = (block.reshape(-1, len(centre)) - centre for _, block in blocks.each(data.signals, rows))
+    centred = (block.reshape(-1, len(data.channels)) - centre for _, block in blocks.each(data.signals, rows))
     covariance = sum(x.T @ x for x in centred) / len(rows)
     r = np.array(preprocessing.correlation(jnp.asarray(covariance))).astype(float)
     kept = np.mean([other.kept_channels for other in results.fits_of(*key[:2])], axis=0)

@@ -108,7 +108,7 @@ def fit(
         carry, total = jax.lax.fori_loop(0, steps, step, (carry, jnp.zeros(())))
         return carry, total / steps
 
-    start = (params, state, optimizer.init(params), jnp.ones(capacity) if focus else None)
+    start: Any = (params, state, optimizer.init(params), jnp.ones(capacity) if focus else None)
     (params, state, *_), losses = jax.lax.scan(epoch, start, jnp.arange(settings.epochs))
     if state and settings.epochs * capacity < _SETTLED_STEPS * settings.batch_size:
         # So few steps leave batch statistics part way from their start, and behind the weights.

@@ -16,7 +16,8 @@ from hvdc_jax.data.mmc_names import ARM_LABELS, CURRENTS, LABELS
 from hvdc_jax.diagnosis import frames
 from hvdc_jax.diagnosis.submodule import faulty_submodule
 from hvdc_jax.models.arm_net import ArmNet
-from tests.commands import run
+from hvdc_jax.models.softmax import Softmax
+from tests.commands import blocks, run
 from tests.toys import arm_currents, recording, three_phase, write_csv
 
 RATE, FAST = 2000.0, 10_000.0
@@ -241,9 +242,7 @@ def test_monitoring_refuses_a_slow_stream_and_other_methods(model):
     with pytest.raises(hj.InputError, match="sample_rate=1000"):
         hj.Monitor(model, 1000)
     with pytest.raises(hj.InputError, match="needs an arm_net model"):
-        hj.Monitor(
-            dataclasses.replace(model, method=hj.Method("other", hj.Model.load("tests/format_1/model").method.module))
-        )
+        hj.Monitor(dataclasses.replace(model, method=hj.Method("other", Softmax())))
 
 
 def test_the_streaming_export_gives_the_monitors_probabilities_and_first_alarm(model, tmp_path):
@@ -262,3 +261,15 @@ def test_the_streaming_export_gives_the_monitors_probabilities_and_first_alarm(m
     assert about["classes"][alarms[first]] == f"{alarm.label} {alarm.switch}"
     assert (first + 1) * about["samples"] - 1 == round(alarm.time * RATE)
     assert doubts[0] > 0 == doubts[-1]
+
+
+def test_the_manuals_streaming_examples(model, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    model.save("model")
+    hj.export(model, "stream.onnx", streaming=True)
+    names = {"json": json, "np": np, "onnxruntime": onnxruntime, "currents": TEST.signals[3, :160]}
+    exec(blocks("docs/export.md", "python")[1], names)
+    assert capsys.readouterr().out.startswith(TEST.labels[3])
+    fast = arm_currents(1, 5000, seed=2, labels=("c_lower",), rate=50_000, onset=0.05)
+    exec(blocks("docs/mmc-field.md", "python")[0], {"chunks": np.split(fast.signals[0], 10)})
+    assert "c_lower" in capsys.readouterr().out

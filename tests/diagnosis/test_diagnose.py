@@ -34,6 +34,15 @@ def test_new_records_that_start_anywhere_on_the_wave(model):
     assert hj.evaluate(model, NEW)["accuracy"] == 1
 
 
+def test_a_method_that_knows_settled_faults_decides_on_the_last_windows(model):
+    def cycles(label):
+        return np.tile(NEW.signals[NEW.labels.tolist().index(label)], (3, 1))
+
+    changing = recording(NEW, 0, values=np.concatenate([cycles("a_sag"), cycles("b_sag")]))
+    settled = dataclasses.replace(model, method=dataclasses.replace(model.method, settled=True))
+    assert (model.diagnose(changing).label, settled.diagnose(changing).label) == ("a_sag", "b_sag")
+
+
 def test_order_case_units_ratios_and_rate_are_converted(model):
     fast = three_phase(aligned=False, seed=1, samples=1000, rate=5000.0)
     secondary = fast.signals[1][:, ::-1] / 1000 / 400

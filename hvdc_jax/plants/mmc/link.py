@@ -79,11 +79,11 @@ def load_flow_state(link: Link, case: Case, tick: jax.Array | int) -> LinkState:
     """The steady state without ripple or converter losses, from which the link soon settles."""
     circuit, point, records = link.circuit, case.point, len(case.point.power)
     zeros = jnp.zeros((len(AT_GRID), records), jnp.float32)
-    active = TOWARDS_AC * point.power / (1.5 * circuit.peak_phase_voltage)
+    active = point.power * TOWARDS_AC / (1.5 * circuit.peak_phase_voltage)
     reactive = zeros - point.reactive_power / (1.5 * circuit.peak_phase_voltage)
     fed_forward = jnp.where(holds_dc_voltage((case.parts or Parts()).stiff), 0, (case.tuning or Tuning()).feedforward)
     dc_current = point.power / point.dc_voltage
-    leg_current = TOWARDS_AC * dc_current / 3
+    leg_current = dc_current * TOWARDS_AC / 3
     angle = zeros + source_angle(link, point, tick)
     capacitors = (circuit.submodules, *ARM_AXES, records)
     return LinkState(
