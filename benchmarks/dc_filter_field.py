@@ -33,15 +33,8 @@ from hvdc_jax.training.algebra import whitener
 
 LOAD_BANDS = (0.1, 0.3, 0.5, 0.7, 1.0)
 RESISTANCE_BANDS = (0.01, 0.1, 1, 10, 100)
-SPANS = (
-    (-0.2, 0.2),
-    (-0.2, 0.6),
-    (-0.2, 1.3),
-    (0.2, 0.3),
-    (0.5, 0.6),
-    (1.1, 1.2),
-    (3.0, 3.1),
-)  # In seconds from the fault.
+# In seconds from the fault.
+SPANS = ((-0.2, 0.2), (-0.2, 0.6), (-0.2, 1.3), (0.2, 0.3), (0.5, 0.6), (1.1, 1.2), (3.0, 3.1))
 CHANNELS = 32
 FLOOR = 1e-3  # Under the logarithms, in each channel's unit.
 

@@ -52,9 +52,7 @@ def test_the_plants_examples(monkeypatch):
     """At a size that takes no time, since the scenarios have tests of their own."""
     sizes = []
     monkeypatch.setattr("hvdc_jax.plants.mmc.scenario.simulate_labels", lambda _, labels: sizes.append(len(labels)))
-    monkeypatch.setattr(
-        "hvdc_jax.plants.mmc.field.simulate_labels", lambda _, labels, more: sizes.append(len(labels) + more)
-    )
+    monkeypatch.setattr("hvdc_jax.plants.mmc.field.simulate_labels", lambda _, x, more: sizes.append(len(x) + more))
     run_python("docs/mmc-plant.md")
     assert sizes == [700, 35, 1400, 301]
 

@@ -30,8 +30,7 @@ def test_each_condition_starts_from_the_sweeps_own_score(study):
 
 
 def test_a_causal_model_answers_before_the_record_ends(study):
-    results, stressed = study
-    delays = stressed.delays.groupby("method")["delay"]
+    delays = study[1].delays.groupby("method")["delay"]
     assert delays.size().tolist() == [16, 16] and delays.min().min() >= 0
     assert delays.median()["arm_net"] < 0.015 < delays.min()["softmax"]
 
