@@ -55,6 +55,7 @@ def accuracy_table(table: pd.DataFrame) -> pd.DataFrame:
     """A column for each method."""
     named = table.assign(condition=table["condition"].map(AXES), method=table["method"] + " (%)")
     wide = named.pivot_table("accuracy", ["condition", "level"], "method", sort=False)
+    wide = wide.reindex(pd.MultiIndex.from_frame(named[["condition", "level"]].drop_duplicates()))
     return (100 * wide).reset_index().rename_axis(columns=None)
 
 

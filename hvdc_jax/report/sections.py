@@ -130,7 +130,7 @@ def _robustness(results: Results) -> Iterator[Section]:
         yield Section(
             "Detection delay",
             "From a fault's first exposure until the right arm is named. arm_net answers with its first alarm. The"
-            " other methods need the whole record, so they answer when it ends. A dash stands for never.",
+            " other methods need the whole record, so they answer when it ends. An empty cell means never.",
             {"delay": robustness_figures.delays(stressed.delays)},
             {"delay": robustness_figures.delay_table(stressed.delays)},
         )
