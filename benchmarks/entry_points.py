@@ -93,6 +93,7 @@ def as_commands(folder: Path) -> dict[str, list[float]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("shapes", nargs="*", default=list(SHAPES), help=", ".join(SHAPES))
+    print("Seconds, cold / warm, for records x samples x channels:")
     columns = {}
     for name in parser.parse_args().shapes:
         with tempfile.TemporaryDirectory() as folder:
@@ -101,7 +102,7 @@ def main() -> None:
                 times = pool.submit(in_python, Path(folder)).result()
             times = as_commands(Path(folder)) | times
         columns[" x ".join(map(str, SHAPES[name]))] = {key: f"{a:.2f} / {b:.2f}" for key, (a, b) in times.items()}
-    print("Seconds, cold / warm, for records x samples x channels:", pd.DataFrame(columns).to_string(), sep="\n")
+    print(pd.DataFrame(columns).to_string())
 
 
 if __name__ == "__main__":

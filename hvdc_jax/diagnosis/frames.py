@@ -1,6 +1,8 @@
 """A causal model's frames, for nine currents of any length."""
 
 import functools
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -10,6 +12,7 @@ import numpy as np
 from hvdc_jax.data.dataset import Label
 from hvdc_jax.data.mmc_names import ARM_LABELS, CURRENTS
 from hvdc_jax.diagnosis.model import Model
+from hvdc_jax.diagnosis.single import ONE_THREAD
 from hvdc_jax.errors import require
 from hvdc_jax.models.arm_net import ArmNet, Doubt, Frames
 from hvdc_jax.training.preprocessing import Preprocessing
@@ -17,7 +20,8 @@ from hvdc_jax.training.task import Variables
 
 # Frames are always worked out in blocks of this many, counted from a stream's start. One compiled program then
 # serves every length, and no rounding depends on how the samples arrived.
-BLOCK = 80
+BLOCK = 32
+_PROGRAMS: weakref.WeakKeyDictionary[Model, Callable[[np.ndarray], Frames]] = weakref.WeakKeyDictionary()
 REASONS = {
     Doubt.LOST_SENSOR: "a current sensor reads flat, and the other eight stand in for it",
     Doubt.MISFIT: "the nine currents break Kirchhoff's law; a sensor may be dead, reversed, swapped or out of scale",
@@ -85,11 +89,11 @@ def scan_after(model: Model, currents: np.ndarray, first: int = 0) -> Frames:
     hop, reach = sizes(model)
     reach += len(lead(model))
     count, length = (len(currents) - reach) // hop + 1, reach + (BLOCK - 1) * hop
-    blocks = []
+    blocks, program = [], _program(model)
     for start in range(0, count * hop, BLOCK * hop):
         block = np.zeros((length, currents.shape[1]), np.float32)
         block[: len(currents) - start] = currents[start : start + length]
-        blocks.append(_block(model.network, model.method.preprocessing, model.placed, block))
+        blocks.append(program(block))
     return Frames(*(np.concatenate(parts)[first:count] for parts in zip(*blocks, strict=True)))  # type: ignore[arg-type]
 
 
@@ -99,4 +103,9 @@ def strength(frames: Frames) -> Any:
     return numerics.where(frames.doubt < Doubt.MISFIT.value, frames.alarm.max(axis=1), -np.inf)
 
 
-_block = functools.partial(jax.jit, static_argnums=(0, 1))(frames_of)
+def _program(model: Model) -> Callable[[np.ndarray], Frames]:
+    """The weights are compiled in, since passing them would take as long as the work."""
+    if model not in _PROGRAMS:
+        parts = model.network, model.method.preprocessing, model.variables
+        _PROGRAMS[model] = jax.jit(functools.partial(frames_of, *parts), compiler_options=ONE_THREAD)
+    return _PROGRAMS[model]

@@ -104,7 +104,7 @@ class Model:
         if self.method.details is None:
             return {}
         scaling = Scaling(**jax.device_get(self.variables["scaling"]))
-        weights = {name: part for name, part in self.placed.items() if name != "scaling"}
+        weights = {name: part for name, part in self._placed.items() if name != "scaling"}
         inputs = scaling(self.method.preprocessing.decimate(records))
         return dict(self.method.details(self.network, weights, inputs, labels))
 
@@ -136,14 +136,13 @@ class Model:
         return self.method.preprocessing.length(self.samples // self.method.preprocessing.decimation)
 
     @functools.cached_property
-    def placed(self) -> Variables:
-        """`variables`, on the device."""
+    def _placed(self) -> Variables:
         return jax.device_put(self.variables)
 
     @functools.cached_property
     def _score_one(self) -> single.Scorer:
         parts = self.network, self.method.preprocessing
-        return single.on_host(*parts, self.variables) or single.on_device(*parts, self.window, self.placed)
+        return single.on_host(*parts, self.variables) or single.on_device(*parts, self.window, self._placed)
 
     def _logits(self, signals: ArrayLike) -> np.ndarray:
         if isinstance(signals, np.ndarray) and self._is_plain_record(signals):
@@ -185,7 +184,7 @@ class Model:
         for first in range(0, len(records), size):
             block = records[first : first + size]
             padded = block if len(block) == size else np.resize(block, (size, *block.shape[1:]))
-            scores.append(np.asarray(_window_scores(self.network, self.window, self.placed, padded))[: len(block)])
+            scores.append(np.asarray(_window_scores(self.network, self.window, self._placed, padded))[: len(block)])
         return record_scores(np.concatenate(scores))
 
     def __getstate__(self) -> dict[str, Any]:

@@ -125,18 +125,17 @@ class Monitor:
         recent = np.concatenate([state.recent, samples])
         places = np.arange(state.converted, math.ceil(received / ratio) + 1) * ratio
         places = places[np.floor(places) + side < received]
-        total, weights = np.zeros((len(places), len(CURRENTS))), np.zeros((len(places), 1))
-        with np.errstate(invalid="ignore"):
-            for offset in range(-side, side + 1):
-                index = np.floor(places).astype(int) + offset
-                weight = np.maximum(1 - np.abs(index - places) / max(ratio, 1), 0)[:, None] * (index >= 0)[:, None]
-                total += weight * recent[np.maximum(index - received + len(recent), 0)]
-                weights += weight
+        index = places.astype(int) + np.arange(-side, side + 1)[:, None]  # [tap, place]
+        weights = np.maximum(1 - np.abs(index - places) / max(ratio, 1), 0).astype(np.float32) * (index >= 0)
+        taps = recent.take(np.maximum(index - received + len(recent), 0), axis=0)
+        with np.errstate(invalid="ignore", over="ignore"):
+            # The last column sums the weights. Taps are added in one order, however many places there are.
+            totals = (np.dstack([taps, np.ones_like(weights)]) * weights[..., None]).sum(axis=0)
         return state._replace(
             received=received,
             recent=recent[-2 * side - 2 :].copy(),
             converted=state.converted + len(places),
-            pending=np.concatenate([state.pending, (total / weights).astype(np.float32)]),
+            pending=np.concatenate([state.pending, totals[:, :-1] / totals[:, -1:]]),
         )
 
     def _judged(self, state: State) -> tuple[State, list[Alarm]]:
@@ -147,13 +146,13 @@ class Monitor:
         frames = framing.scan_after(self.model, state.pending, state.frames % framing.BLOCK)
         causes = [framing.strength(frames) > self._threshold]
         causes += [frames.doubt == doubt for doubt in list(Doubt)[1:]]
-        alarms, last_seen = [], []
-        for kind, (present, last) in enumerate(zip(causes, state.last_seen, strict=True)):
-            seen = np.r_[last, state.frames + np.flatnonzero(present)]
+        alarms, last_seen = [], list(state.last_seen)
+        for kind in np.flatnonzero(np.any(causes, axis=1)):
+            seen = np.r_[last_seen[kind], state.frames + np.flatnonzero(causes[kind])]
             for number in seen[1:][np.diff(seen) * network.frame_time > _QUIET_TIME].astype(int).tolist():
                 frame = Frames(*(part[number - state.frames][None] for part in frames))
                 alarms.append(self._alarm(Doubt(kind), frame, (reach - 1 + number * hop) / self.model.sample_rate))
-            last_seen.append(float(seen[-1]))
+            last_seen[kind] = float(seen[-1])
         finished = (count // framing.BLOCK - state.frames // framing.BLOCK) * framing.BLOCK * hop
         state = state._replace(pending=state.pending[finished:].copy(), frames=count, last_seen=tuple(last_seen))
         return state, sorted(alarms, key=lambda alarm: alarm.time)

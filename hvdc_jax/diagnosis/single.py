@@ -16,7 +16,7 @@ from hvdc_jax.training.task import Variables
 Scorer = Callable[[np.ndarray], np.ndarray]  # From a raw [time, channel] record to [class] logits.
 
 _ALIGNMENT = 64  # In bytes. XLA reads an array so aligned in place, and has another thread copy any other.
-_ONE_THREAD = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}  # Waking threads takes longer than the work.
+ONE_THREAD = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}  # Waking threads takes longer than the work.
 _CONSTANT_BYTES = 2**19  # Smaller variables are compiled in, so that XLA lays them out once and not at each call.
 _record_logits = jax.jit(record_logits, static_argnums=(0, 1, 2))
 
@@ -52,7 +52,7 @@ def on_device(network: Any, preprocessing: Preprocessing, window: int, variables
     parts = network, preprocessing, window, variables
     program: Callable[..., jax.Array]
     if sum(leaf.nbytes for leaf in jax.tree.leaves(variables)) < _CONSTANT_BYTES:
-        program = jax.jit(functools.partial(record_logits, *parts), compiler_options=_ONE_THREAD)
+        program = jax.jit(functools.partial(record_logits, *parts), compiler_options=ONE_THREAD)
     else:
         program = functools.partial(_record_logits, *parts)
     return lambda record: np.asarray(program(_aligned(record)))

@@ -5,7 +5,7 @@ import hvdc_jax as hj
 from hvdc_jax.study.robustness import Robustness
 from tests.toys import arm_currents
 
-SETTINGS = {"arm_net": {"width": 8, "dilations": (1, 2), "least_steps": 8}}
+SETTINGS = {"arm_net": {"width": 16, "dilations": (1, 2), "least_steps": 30}}
 
 
 @pytest.fixture(scope="module")

@@ -77,6 +77,7 @@ def _by_halving(order: jax.Array, level: jax.Array) -> jax.Array:
 
     def halve(done: jax.Array, cut: jax.Array) -> jax.Array:
         trial = cut | 1 << bits - done
-        return jnp.where(sum((own < trial).astype(jnp.float32) for own in key) <= level, trial, cut)
+        under = sum((key[k] < trial).astype(jnp.float32) for k in range(len(key)))  # Unrolled, so that it is one pass.
+        return jnp.where(under <= level, trial, cut)
 
     return key < jax.lax.fori_loop(0, bits + 1, halve, jnp.zeros(level.shape, jnp.int32))
