@@ -93,4 +93,5 @@ def configure(cache: bool = True) -> None:
             raise InputError("JAX has already started. Call hvdc_jax.configure() first.") from error
     if cache and not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("hvdc_jax"))
+    if cache and "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:  # JAX's 1 s would keep few of ours.
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)

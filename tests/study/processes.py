@@ -15,9 +15,7 @@ import hvdc_jax as hj
 
 if "forkserver" in multiprocessing.get_all_start_methods():
     _CONTEXT = multiprocessing.get_context("forkserver")
-    _CONTEXT.set_forkserver_preload(
-        ["hvdc_jax.study.runner", "hvdc_jax.configs.loading", "orbax.checkpoint.v1", "sklearn.metrics"]
-    )
+    _CONTEXT.set_forkserver_preload(["hvdc_jax.study.runner", "hvdc_jax.configs.loading", "orbax.checkpoint.v1"])
 else:
     _CONTEXT = multiprocessing.get_context("spawn")
 _CACHE = tempfile.TemporaryDirectory()
