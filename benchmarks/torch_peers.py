@@ -67,6 +67,7 @@ def ae_dnn(settings: dict[str, Any], train: torch.Tensor, labels: torch.Tensor, 
     encoder, decoder = nn.Linear(features, hidden), nn.Linear(hidden, features)
     head = nn.Linear(hidden, int(labels.max()) + 1)
     for layer, bound in ((encoder, 0.01), (decoder, 0.01), (head, 0.0)):
+        layer.to(train.device)
         nn.init.uniform_(layer.weight, -bound, bound)
         nn.init.zeros_(layer.bias)
 
@@ -113,7 +114,9 @@ def preprocessed(settings: dict[str, Any], train: torch.Tensor, test: torch.Tens
     keep = parts[0].amax((0, 1)) > parts[0].amin((0, 1))
     if settings["max_correlation"] < 1:
         r = torch.corrcoef(parts[0].flatten(0, 1).T).nan_to_num()
-        keep = torch.tensor(drop_correlated(r.cpu().numpy(), keep.cpu().numpy(), settings["max_correlation"]).tolist())
+        keep = torch.tensor(
+            drop_correlated(r.cpu().numpy(), keep.cpu().numpy(), settings["max_correlation"]).tolist()
+        ).to(r.device)
     if not keep.all():
         parts = [part[..., keep] for part in parts]
     if settings["knee"]:
@@ -183,18 +186,21 @@ def _examples(
 ) -> tuple[nn.Module, torch.Tensor, torch.Tensor, Tensors]:
     """A new network, its training windows and their labels, and each of the windows that cover the test records."""
     train, test = preprocessed(settings, train, test)
+    device = train.device  # Named each time, since a default device would slow every call.
     records, samples, channels = train.shape
     length = settings["window"] // settings["decimation"] or samples
-    rows = torch.arange(records).repeat_interleave(settings["windows_per_record"] if length < samples else 1)
+    rows = torch.arange(records, device=device).repeat_interleave(
+        settings["windows_per_record"] if length < samples else 1
+    )
 
     def windows(signals: torch.Tensor, rows: torch.Tensor, starts: torch.Tensor) -> torch.Tensor:
         cut = signals.unfold(1, length, 1).transpose(2, 3)[rows, starts]
         return cut.transpose(1, 2).contiguous() if name in ("cnn", "drncnn") else cut
 
-    every = torch.arange(len(test))
+    every = torch.arange(len(test), device=device)
     covering = [windows(test, every, torch.full_like(every, start)) for start in covering_starts(samples, length)]
-    examples = windows(train, rows, torch.randint(samples - length + 1, rows.shape))
-    return network(name, settings, length, channels, int(labels.max()) + 1), examples, labels[rows], covering
+    examples = windows(train, rows, torch.randint(samples - length + 1, rows.shape, device=device))
+    return network(name, settings, length, channels, int(labels.max()) + 1).to(device), examples, labels[rows], covering
 
 
 def _descend(
@@ -216,7 +222,7 @@ def _descend(
         optimizer, rate, steps * epochs, pct_start=0.05, cycle_momentum=False
     )
     for _ in range(epochs):
-        for batch in torch.randperm(count)[torch.arange(steps * size) % count].view(steps, size):
+        for batch in torch.randperm(count)[torch.arange(steps * size) % count].view(steps, size).to(params[0].device):
             optimizer.zero_grad()
             loss(batch).backward()
             if schedule and stacked:

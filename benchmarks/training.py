@@ -42,7 +42,6 @@ def pytorch(name: str, mode: str, device: str, settings: dict[str, Any], fits: l
 
     from benchmarks import torch_peers
 
-    torch.set_default_device(device)
     torch.manual_seed(0)
     placed = [[torch.as_tensor(part, device=device) for part in (x, y.astype(np.int64), test)] for x, y, test in fits]
     if mode == "stacked":

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 import hvdc_jax as hj
-from tests.toys import recording, three_phase
+from tests.toys import arm_currents, recording, three_phase
 
 FOLDER = Path(__file__).with_name("format_1")
 
@@ -33,3 +33,19 @@ def test_model():
 def test_sweep():
     assert hj.load_results(FOLDER / "sweep").table["method"].tolist() == ["softmax", "drncnn"]
     assert hj.evaluate_sweep(FOLDER / "sweep")["agrees"].tolist() == [True, True]
+
+
+def test_arm_net():
+    model, new = hj.Model.load(FOLDER / "arm_net"), arm_currents(per_class=1, seed=1)
+    np.testing.assert_allclose(model.predict_proba(new.signals), np.loadtxt(FOLDER / "arm_net.txt"), atol=2e-3)
+    verdict, watcher = model.diagnose(recording(new, 2)), hj.Monitor(model)
+    assert (verdict.label, verdict.details["switch"]) == ("b_lower", new.meta["switch"][2])
+    assert [alarm.label for alarm in watcher.step(watcher.start(), new.signals[2])[1]] == ["b_lower"]
+
+
+def test_locator():
+    model, new = hj.Model.load(FOLDER / "locator"), three_phase(per_class=1, samples=40, seed=1)
+    np.testing.assert_allclose(model.predict_proba(new.signals), np.loadtxt(FOLDER / "locator.txt"), atol=2e-3)
+    told = model.diagnose(recording(new, 1)).details
+    assert told["section"] == "bank" and told["position_low"] <= told["position"] <= told["position_high"]
+    assert told["position"] < 50

@@ -17,6 +17,7 @@ from hvdc_jax.diagnosis.calibration import Calibration, probabilities
 from hvdc_jax.diagnosis.novelty import Envelope
 from hvdc_jax.errors import InputError, require
 from hvdc_jax.files import PathLike
+from hvdc_jax.models.softmax import Softmax
 from hvdc_jax.training.method import Method, record_scores, window_scores
 from hvdc_jax.training.preprocessing import Scaling
 from hvdc_jax.training.task import Variables
@@ -144,10 +145,15 @@ class Model:
         parts = self.network, self.method.preprocessing
         return single.on_host(*parts, self.variables) or single.on_device(*parts, self.window, self._placed)
 
+    @functools.cached_property
+    def _passes_on_nan(self) -> bool:
+        """Whether any NaN or infinity in a record reaches the logits, which are quicker to check."""
+        return type(self.network) is Softmax and self.method.preprocessing.decimation == 1
+
     def _logits(self, signals: ArrayLike) -> np.ndarray:
         if isinstance(signals, np.ndarray) and self._is_plain_record(signals):
             one = self._score_one(signals if signals.ndim == 2 else signals[0])
-            if math.isfinite(one[one.argmax()]):
+            if math.isfinite(sum(one.tolist())):
                 return one if signals.ndim == 2 else one[None]
         lone = getattr(signals, "shape", ())[1:] == (len(self.channels),)  # One [time, channel] record.
         records = as_signals(np.asarray(signals)[None] if lone else signals)
@@ -161,7 +167,7 @@ class Model:
         """Whether they are one record that needs no conversion. The full checks take as long as a small network."""
         shape = (self.samples, len(self.channels))
         fits = type(signals) is np.ndarray and signals.dtype == np.float32 and signals.shape in (shape, (1, *shape))
-        return fits and math.isfinite(np.vdot(signals, signals))
+        return fits and (self._passes_on_nan or math.isfinite(np.vdot(signals, signals)))
 
     def _check(self, records: np.ndarray) -> None:
         _, samples, channels = records.shape

@@ -21,7 +21,7 @@ from hvdc_jax.formats.read import read_recording
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".asc", ".prn")
 FIRST_ROWS = 200  # The first piece always has so many, so that what is learned from it never depends on timing.
 _OVERLAP = 12  # Rows that are parsed again with the next piece, which is thus always long enough to be understood.
-_READ_BYTES, _READS_AHEAD, _MOST_AT_ONCE = 2**18, 64, 2**23
+_READ_BYTES, _READS_AHEAD, _MOST_AT_ONCE = 2**18, 32, 2**22
 _POLL_SECONDS = 0.005
 _ROW = re.compile(r"^.*\d.*\n", re.MULTILINE)
 

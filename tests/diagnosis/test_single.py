@@ -42,7 +42,12 @@ def test_a_lone_record_scores_as_in_a_batch(name, settings, scaling):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     ("name", "value", "message"),
-    [("ae_dnn", np.inf, "infinite"), ("cnn", np.nan, "NaN"), ("softmax", 1e38, "too large")],
+    [
+        ("ae_dnn", np.inf, "infinite"),
+        ("cnn", np.nan, "NaN"),
+        ("softmax", -np.inf, "infinite"),
+        ("softmax", 1e38, "too large"),
+    ],
 )
 def test_a_lone_record_is_checked(name, value, message):
     record = DATA.signals[0].copy()
