@@ -147,7 +147,7 @@ class Monitor:
         causes = [framing.strength(frames) > self._threshold]
         causes += [frames.doubt == doubt for doubt in list(Doubt)[1:]]
         alarms, last_seen = [], list(state.last_seen)
-        for kind in np.flatnonzero(np.any(causes, axis=1)):
+        for kind in np.flatnonzero(np.any(causes, axis=1)).tolist():
             seen = np.r_[last_seen[kind], state.frames + np.flatnonzero(causes[kind])]
             for number in seen[1:][np.diff(seen) * network.frame_time > _QUIET_TIME].astype(int).tolist():
                 frame = Frames(*(part[number - state.frames][None] for part in frames))
