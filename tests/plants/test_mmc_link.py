@@ -170,7 +170,7 @@ def test_currents_converge_as_the_step_halves(settled, closed_loop):
     currents = [replayed_currents(settled.circuit, gates, FAULT, steps) for steps in (1, 2, 4, 10, 20)]
     coarse, fine, _, shipped = (rms(a - b).max(axis=(0, 1, 2)) for a, b in itertools.pairwise(currents))
     print(f"\nRMS change, 20-10, 10-5 and 2-1 us: {coarse.max():.2f}, {fine.max():.2f}, {shipped.max():.2f} A")
-    assert np.all(fine < coarse / 2)
+    assert fine.max() < coarse.max() / 2  # Of the worst record, since the best are down to rounding.
     assert shipped.max() < 0.2  # A diode turns on up to a step late, in which its arm's current moves by 1 A.
 
 

@@ -118,7 +118,7 @@ def test_a_fit_in_a_vmapped_and_sharded_chunk_equals_a_lone_fit(name):
                 "epochs": 2,
                 "head_epochs": 2,
                 "pretrain_epochs": 4,
-                "l2": 0.5,
+                "l2": 0.05,
                 "hidden": (12, 6),
                 "sparsity_weight": 0,
             },
