@@ -62,7 +62,7 @@ def label_of(model: Model, arm: int) -> Label:
 
 
 def threshold_of(model: Model) -> float:
-    """The evidence, in log-odds, above which a frame raises an alarm."""
+    """The `strength` above which a frame raises an alarm."""
     return float(model.variables["params"]["threshold"])
 
 
@@ -98,7 +98,7 @@ def scan_after(model: Model, currents: np.ndarray, first: int = 0) -> Frames:
 
 
 def strength(frames: Frames) -> Any:
-    """[frame] evidence for the likeliest fault, or minus infinity where the currents can raise no alarm."""
+    """[frame] highest alarm score of any arm, or minus infinity where the currents can raise no alarm."""
     numerics = np if isinstance(frames.doubt, np.ndarray) else jnp
     return numerics.where(frames.doubt < Doubt.MISFIT.value, frames.alarm.max(axis=1), -np.inf)
 
