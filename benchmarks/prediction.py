@@ -17,7 +17,8 @@ from torch import nn
 import hvdc_jax as hj
 from benchmarks import torch_peers
 from benchmarks.measure import Options, Row, measured, operations
-from hvdc_jax.training import preprocessing, table
+from hvdc_jax.methods import table
+from hvdc_jax.training import preprocessing
 from hvdc_jax.training.method import record_logits
 
 # By method: its study's settings, and its [time, channel] record.

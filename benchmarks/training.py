@@ -18,8 +18,8 @@ import numpy as np
 import hvdc_jax as hj
 from benchmarks.measure import Options, Row, measured, operations
 from hvdc_jax.data.splits import repeated_splits
+from hvdc_jax.methods import table
 from hvdc_jax.runtime import usable_cores
-from hvdc_jax.training import table
 
 TARGETS = {"softmax": 10, "ae_dnn": 20, "cnn": 2, "drncnn": 2, "fc": 1, "rnn": 1, "lstm": 1}
 STACKED_TARGETS = 5, 2  # On a GPU, against a loop and against `torch.func.vmap`.

@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from hvdc_jax.training import table
+from hvdc_jax.methods import table
 
 
 def get_config() -> ConfigDict:

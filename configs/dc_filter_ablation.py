@@ -8,7 +8,7 @@ docs/dc-filter-study.md has the table to expect.
 from ml_collections import ConfigDict
 
 from hvdc_jax.configs import dc_filter_paper
-from hvdc_jax.training import table
+from hvdc_jax.methods import table
 
 
 def get_config() -> ConfigDict:

@@ -10,9 +10,9 @@ from ml_collections import ConfigDict
 
 from hvdc_jax.configs import base
 from hvdc_jax.errors import InputError, require, unknown_name
+from hvdc_jax.methods import table
 from hvdc_jax.plants import scenarios
 from hvdc_jax.settings import like
-from hvdc_jax.training import table
 
 SHIPPED = ("demo", "mmc_paper", "dc_filter_paper", "dc_filter_ablation", "mmc_field", "dc_filter_field", "own_data")
 _OPEN_FIELDS = ("scenario", "train_scenario", "settings")

@@ -17,7 +17,7 @@ JSON = COMMAND.switch("json", "Print JSON, not a table.")
 
 
 def main(_: list[str]) -> None:
-    from hvdc_jax.diagnosis.exporting import metadata
+    from hvdc_jax.onnx_export.exporting import metadata
 
     refuse_existing(OUT.value, OVERWRITE.value)
     model = hj.Model.load(MODEL.value)

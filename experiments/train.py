@@ -22,7 +22,7 @@ JSON = COMMAND.switch("json", "Print a JSON line, not a table.")
 def main(_: list[str]) -> None:
     from hvdc_jax.configs.loading import scenario_of
     from hvdc_jax.diagnosis import checkpoint
-    from hvdc_jax.training import table
+    from hvdc_jax.methods import table
 
     checkpoint.check_target(OUT.value, OVERWRITE.value)
     config = CONFIG()

@@ -5,7 +5,7 @@ from typing import Any
 
 # Resolved on first use, so that `--help` and the file readers do not wait for JAX.
 _HOMES = {
-    "ChannelMap": "data.channel_map",
+    "ChannelMap": "formats.channel_map",
     "Classifier": "diagnosis.classifier",
     "Dataset": "data.dataset",
     "InputError": "errors",
@@ -21,7 +21,7 @@ _HOMES = {
     "describe": "report.inspection",
     "evaluate": "study.evaluation",
     "evaluate_sweep": "study.evaluation",
-    "export": "diagnosis.exporting",
+    "export": "onnx_export.exporting",
     "import_recordings": "formats.importing",
     "join_hosts": "study.hosts",
     "load_config": "configs.loading",
@@ -30,7 +30,7 @@ _HOMES = {
     "plot": "report.inspection",
     "plot_verdict": "report.explanation",
     "read_recording": "formats.read",
-    "register": "training.table",
+    "register": "methods.table",
     "robustness": "study.robustness",
     "scenario": "plants.scenarios",
     "simulate": "plants.scenarios",

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 import hvdc_jax as hj
-from hvdc_jax.training import scg, table
+from hvdc_jax.methods import table
+from hvdc_jax.training import scg
 from tests.commands import ROOT, blocks, run
 from tests.toys import three_phase, write_csv
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from hvdc_jax.data.channel_map import ChannelMapLike
 from hvdc_jax.data.mmc_names import ARM_LABELS, ARMS
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.diagnosis import frames as framing
@@ -10,6 +9,7 @@ from hvdc_jax.diagnosis import submodule
 from hvdc_jax.diagnosis.calibration import probabilities
 from hvdc_jax.diagnosis.model import Model
 from hvdc_jax.diagnosis.verdict import Verdict, converted, ranked_verdict
+from hvdc_jax.formats.channel_map import ChannelMapLike
 from hvdc_jax.models.arm_net import NO_ARM, Doubt, Frames
 from hvdc_jax.training.arm_details import fault_details
 

@@ -1,33 +1,24 @@
 """A model's fields in a folder: model.json and an Orbax checkpoint. docs/files.md describes the layout."""
 
 import contextlib
-import dataclasses
 import json
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
-import numpy as np
 
-from hvdc_jax.diagnosis import consistency
-from hvdc_jax.diagnosis.calibration import Calibration
-from hvdc_jax.diagnosis.novelty import Envelope
 from hvdc_jax.diagnosis.stored_arrays import file_within, read_tree
 from hvdc_jax.errors import InputError, require
 from hvdc_jax.files import PathLike, check_format, refuse_existing, staged
-from hvdc_jax.training import table
 
 FORMAT_VERSION = 1
 DESCRIPTION = "model.json"
 _ARRAYS = "checkpoint"
 _SPARE_BYTES = 2**17  # For the small files beside the arrays.
-_PLAIN = ("channels", "units", "sample_rate", "samples", "healthy")
-
-Loaded = TypeVar("Loaded")
 
 
 def check_target(path: PathLike, overwrite: bool) -> None:
@@ -42,24 +33,12 @@ def check_target(path: PathLike, overwrite: bool) -> None:
     )
 
 
-def write(path: PathLike, fields: dict[str, Any], overwrite: bool) -> None:
-    """Writes the fields of a `Model`."""
+def write(path: PathLike, description: dict[str, Any], arrays: dict[str, Any], overwrite: bool) -> None:
+    """Writes a model's plain values and its tree of arrays."""
     from orbax.checkpoint import v1 as orbax
 
     check_target(path, overwrite)
-    method, calibration, envelope = fields["method"], fields["calibration"], fields["envelope"]
-    description = {
-        "format": "hvdc_jax model",
-        "format_version": FORMAT_VERSION,
-        "method": method.name,
-        "settings": method.settings,
-        "classes": fields["classes"].tolist(),
-        **{name: fields[name] for name in _PLAIN},
-        "calibration": calibration and dataclasses.asdict(calibration),
-    }
-    arrays = {"variables": fields["variables"]}
-    if envelope is not None:
-        arrays["envelope"] = {name: part for name, part in vars(envelope).items() if part is not None}
+    description = {"format": "hvdc_jax model", "format_version": FORMAT_VERSION, **description}
     size = sum(getattr(leaf, "nbytes", 0) for leaf in jax.tree.leaves(arrays))
     with staged(path) as draft:
         try:
@@ -76,37 +55,22 @@ def write(path: PathLike, fields: dict[str, Any], overwrite: bool) -> None:
             raise OSError(f"{path} could not be written: {_first_words(error)}.") from error
 
 
-def read(path: PathLike, build: Callable[..., Loaded]) -> Loaded:
-    """The `Model` that `build` makes of the stored fields, if they fit one another."""
+def read(path: PathLike) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What `write` was given, with the description's `format_version` and with NumPy arrays."""
     folder = Path(path).resolve()
     require(folder.exists(), f"{path}: no such model.")
     require((folder / DESCRIPTION).is_file(), f"{path} is not a hvdc_jax model: it has no {DESCRIPTION}.")
-    with _as_damage(path):
+    with as_damage(path):
         description = json.loads(file_within(folder, folder / DESCRIPTION))
     description = description if isinstance(description, dict) else {}
     check_format(path, "model", description.get("format"), description.get("format_version"), FORMAT_VERSION)
-    name = description.get("method")
-    require(
-        not isinstance(name, str) or name in table.METHODS,
-        f"{path} needs the method {name!r}. Call hvdc_jax.register with it before loading, or upgrade hvdc_jax.",
-    )
-    with _as_damage(path):
-        arrays = read_tree(folder, folder / _ARRAYS / "state")
-        plain = {name: description[name] for name in _PLAIN}
-        model = build(
-            method=table.resolve(description["method"], description["settings"]),
-            variables=arrays["variables"],
-            classes=np.array(description["classes"]),
-            calibration=description["calibration"] and Calibration(**description["calibration"]),
-            envelope=Envelope(**arrays["envelope"]) if "envelope" in arrays else None,
-            **plain | {"channels": tuple(plain["channels"]), "units": tuple(plain["units"])},
-        )
-        consistency.check(model)
-    return model
+    with as_damage(path):
+        return description, read_tree(folder, folder / _ARRAYS / "state")
 
 
 @contextlib.contextmanager
-def _as_damage(path: PathLike) -> Iterator[None]:
+def as_damage(path: PathLike) -> Iterator[None]:
+    """Around the reading of a model: whatever goes wrong is told as damage to it."""
     try:
         yield
     except OSError as error:

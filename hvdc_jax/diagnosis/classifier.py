@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hvdc_jax.data.dataset import Dataset, as_signals
 from hvdc_jax.diagnosis.fitting import fit_once, train
-from hvdc_jax.training import table
+from hvdc_jax.methods import table
 from hvdc_jax.training.method import Method
 
 

@@ -14,8 +14,8 @@ from hvdc_jax.diagnosis.calibration import calibrate
 from hvdc_jax.diagnosis.model import Model
 from hvdc_jax.diagnosis.novelty import Envelope
 from hvdc_jax.errors import require
+from hvdc_jax.methods import table
 from hvdc_jax.settings import whole_number
-from hvdc_jax.training import table
 from hvdc_jax.training.batches import Job, Trainer
 from hvdc_jax.training.method import Method, record_scores
 

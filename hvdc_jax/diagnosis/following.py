@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 
 from hvdc_jax.data import time_axis
-from hvdc_jax.data.channel_map import ChannelMap, ChannelMapLike
-from hvdc_jax.data.conform import picked
 from hvdc_jax.data.recording import Recording
-from hvdc_jax.diagnosis import frames as framing
 from hvdc_jax.diagnosis.model import Model
 from hvdc_jax.diagnosis.monitoring import Alarm, Monitor
 from hvdc_jax.diagnosis.verdict import UNKNOWN
 from hvdc_jax.errors import InputError, require
 from hvdc_jax.files import PathLike
 from hvdc_jax.formats import stream
+from hvdc_jax.formats.channel_map import ChannelMap, ChannelMapLike
+from hvdc_jax.formats.conform import picked
 from hvdc_jax.formats.read import read_recording
 
 _SHORTEST_STEP, _LONGEST_STEP = 0.4, 1.6  # Between samples, as a share of the usual. Printed times are rounded.
@@ -41,7 +40,7 @@ def monitor(
         threshold: In place of the model's own.
         reading: `sample_rate`, `encoding` and `table`, as for `read_recording`.
     """
-    framing.require_causal(model, "Monitoring")
+    channels, units = Monitor(model, threshold=threshold).inputs
     channel_map, watcher = ChannelMap.of(channel_map, reading.get("encoding")), None
     for piece in _pieces(source, wait, **reading):
         try:
@@ -49,7 +48,7 @@ def monitor(
                 rate = time_axis.typical_rate(piece.time[: stream.FIRST_ROWS])
                 watcher, end = Monitor(model, rate, threshold), piece.time[0] - 1 / rate
                 state = watcher.start()
-            values = picked(piece, *framing.currents_of(model), channel_map)[0]
+            values = picked(piece, channels, units, channel_map)[0]
             steps = np.diff(piece.time, prepend=end) * rate
             require(
                 steps.min() > _SHORTEST_STEP, f"its samples do not keep to {rate:g} Hz. `diagnose` takes uneven times."

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from hvdc_jax.data.dataset import Dataset, Label, as_signals, check_finite
 from hvdc_jax.data.recording import Recording
-from hvdc_jax.diagnosis import checkpoint, single
+from hvdc_jax.diagnosis import single, storage
 from hvdc_jax.diagnosis.calibration import Calibration, probabilities
 from hvdc_jax.diagnosis.novelty import Envelope
 from hvdc_jax.errors import InputError, require
@@ -23,8 +23,8 @@ from hvdc_jax.training.preprocessing import Scaling
 from hvdc_jax.training.task import Variables
 
 if TYPE_CHECKING:
-    from hvdc_jax.data.channel_map import ChannelMapLike
     from hvdc_jax.diagnosis.verdict import Verdict
+    from hvdc_jax.formats.channel_map import ChannelMapLike
 
 _BLOCK_BYTES = 2**25  # The most that goes to the device at once.
 _window_scores = jax.jit(window_scores, static_argnums=(0, 1))
@@ -76,11 +76,11 @@ class Model:
     @classmethod
     def load(cls, path: PathLike) -> "Model":
         """Restores a model that `save` wrote."""
-        return checkpoint.read(path, cls)
+        return storage.read(path, cls)
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Writes a folder with an Orbax checkpoint."""
-        checkpoint.write(path, self.__getstate__(), overwrite)
+        storage.write(path, self.__getstate__(), overwrite)
 
     def predict(self, signals: ArrayLike) -> np.ndarray:
         """The label of each [time, channel] record. Unlike `diagnose`, it never answers "unknown"."""

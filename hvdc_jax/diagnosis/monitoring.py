@@ -83,6 +83,11 @@ class Monitor:
             f" `train --sample_rate={self._ratio * needed:g}` makes a model for this recorder.",
         )
 
+    @property
+    def inputs(self) -> tuple[list[str], list[str]]:
+        """The names and the units of the channels that `step` takes."""
+        return framing.currents_of(self.model)
+
     def start(self) -> State:
         """The state before the first sample."""
         return State(

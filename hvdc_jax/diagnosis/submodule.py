@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from hvdc_jax.data.channel_map import ChannelMap, ChannelMapLike
-from hvdc_jax.data.conform import conform
 from hvdc_jax.data.mmc_names import SWITCHES, capacitor_channel
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.diagnosis.calibration import probabilities
+from hvdc_jax.formats.channel_map import ChannelMap, ChannelMapLike
+from hvdc_jax.formats.conform import conform
 
 _BEFORE, _LEAST_BEFORE, _AFTER = 0.04, 0.005, 0.3  # Seconds around the onset.
 _SMOOTHING = 1.4e-3  # Seconds.

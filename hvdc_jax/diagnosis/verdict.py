@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from hvdc_jax.data.channel_map import ChannelMapLike
-from hvdc_jax.data.conform import TooSlow, conform
 from hvdc_jax.data.dataset import Label
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.diagnosis.novelty import Objection
 from hvdc_jax.errors import InputError, require
 from hvdc_jax.files import PathLike
+from hvdc_jax.formats.channel_map import ChannelMapLike
+from hvdc_jax.formats.conform import TooSlow, conform
 from hvdc_jax.formats.read import read_recording
 from hvdc_jax.models.arm_net import ArmNet
 

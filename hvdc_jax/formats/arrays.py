@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from hvdc_jax.data import sheets
-from hvdc_jax.data.isolation import parse_apart, parsing
 from hvdc_jax.data.names import fold
 from hvdc_jax.errors import InputError, listed, require, unknown_name
 from hvdc_jax.formats.columns import Columns, check_size, is_time_name
+from hvdc_jax.formats.isolation import parse_apart, parsing
 from hvdc_jax.formats.tabular import clock_seconds
+from hvdc_jax.formats.text import sheets
 from hvdc_jax.formats.variables import flatten
 
 _RATE_NAMES = ("fs", "samplerate", "samplingrate", "samplingfrequency")

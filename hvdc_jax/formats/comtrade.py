@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from hvdc_jax.data import sheets
 from hvdc_jax.data.names import distinct
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.errors import InputError, require
 from hvdc_jax.formats.comtrade_header import DATA_TYPES, Header, parse_header
+from hvdc_jax.formats.text import sheets
 
 MAX_HEADER_BYTES = 16 * 2**20
 _NO_STAMP = 0xFFFFFFFF

@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 
 from hvdc_jax.data import time_axis
-from hvdc_jax.data.channel_map import ChannelMap, ChannelMapLike
-from hvdc_jax.data.conform import TooSlow, conform
 from hvdc_jax.data.dataset import Dataset, Label
 from hvdc_jax.data.names import fold
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.errors import InputError, listed, require
 from hvdc_jax.files import PathLike
 from hvdc_jax.formats import import_notes, labelling, standard
+from hvdc_jax.formats.channel_map import ChannelMap, ChannelMapLike
+from hvdc_jax.formats.conform import TooSlow, conform
 from hvdc_jax.formats.labelling import Piece, Record
 from hvdc_jax.formats.manifest import Entry, as_given, list_entries
 from hvdc_jax.formats.read import read_recording

@@ -7,10 +7,11 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from hvdc_jax.data import numerals, sheets, units
-from hvdc_jax.data.sheets import Row, Sheet
+from hvdc_jax.data import units
 from hvdc_jax.errors import require
 from hvdc_jax.formats import columns
+from hvdc_jax.formats.text import numerals, sheets
+from hvdc_jax.formats.text.sheets import Row, Sheet
 
 MAX_PREAMBLE_ROWS = 1000
 _SAMPLE_ROWS = 8

@@ -9,10 +9,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from hvdc_jax.data import numerals, tables, units
+from hvdc_jax.data import units
 from hvdc_jax.data.names import storable
 from hvdc_jax.errors import InputError, listed, require
 from hvdc_jax.formats.read import find_recordings
+from hvdc_jax.formats.text import numerals, tables
 
 _COLUMNS = {
     "file": ("path", "filename", "filepath", "recording"),

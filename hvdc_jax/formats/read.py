@@ -12,12 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
-from hvdc_jax.data import sheets
 from hvdc_jax.data.names import storable
 from hvdc_jax.data.recording import Recording, check_time
 from hvdc_jax.errors import InputError, require
 from hvdc_jax.files import PathLike
 from hvdc_jax.formats import arrays, columns, comtrade, pscad, tabular
+from hvdc_jax.formats.text import sheets
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".asc", ".prn", ".dat", ".out")
 _SUFFIXES = (".cfg", ".cff", ".inf", ".mat", ".npy", ".npz", *sheets.WORKBOOK_SUFFIXES, *_TEXT_SUFFIXES)

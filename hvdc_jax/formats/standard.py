@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from hvdc_jax.data import units
-from hvdc_jax.data.channel_map import ChannelMap
 from hvdc_jax.data.names import fold
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.errors import InputError, listed, require
+from hvdc_jax.formats.channel_map import ChannelMap
 
 # A file this many times slower or shorter than the median is reported, and does not set the standard.
 _OUTLIER = 10

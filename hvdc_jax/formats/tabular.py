@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from hvdc_jax.data import numerals, sheets
 from hvdc_jax.data.names import fold
 from hvdc_jax.errors import InputError, listed, require, unknown_name
 from hvdc_jax.formats.columns import Columns, check_size, is_time_name
 from hvdc_jax.formats.layout import MAX_PREAMBLE_ROWS, Layout, find_layout, head_of, score
+from hvdc_jax.formats.text import numerals, sheets
 
 _BLOCK_CELLS = 500_000
 _PANDAS_FROM_BYTES = 2**14  # Below this, setting up its parser takes longer than parsing without it.

@@ -1,6 +1,6 @@
 """The figures that the two papers publish, in per cent. Their data are not ours."""
 
-from hvdc_jax.training.table import ABLATIONS
+from hvdc_jax.methods.table import ABLATIONS
 
 MMC_SOURCE = "Wang et al., Sensors 20, 4438 (2020)"
 DC_FILTER_SOURCE = "Machines 12, 185 (2024)"

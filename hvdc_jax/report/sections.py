@@ -11,12 +11,13 @@ from matplotlib.figure import Figure
 
 from hvdc_jax.data import blocks
 from hvdc_jax.diagnosis.model import Model
+from hvdc_jax.methods import table
 from hvdc_jax.report import data_figures, published, robustness_figures, score_figures, tables
 from hvdc_jax.study import statistics
 from hvdc_jax.study.folder import SweepFolder
 from hvdc_jax.study.results import FitKey, Results
 from hvdc_jax.study.robustness import Robustness
-from hvdc_jax.training import preprocessing, table
+from hvdc_jax.training import preprocessing
 from hvdc_jax.training.method import over_windows
 
 _CONFUSION_PROPORTIONS = (0.2, 0.5, 0.8)

@@ -9,9 +9,9 @@ import numpy as np
 
 from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.errors import listed
+from hvdc_jax.methods import table
 from hvdc_jax.plants import scenarios
 from hvdc_jax.settings import to_values
-from hvdc_jax.training import table
 from hvdc_jax.training.method import Method
 
 

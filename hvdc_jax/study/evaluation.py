@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from hvdc_jax.data import blocks
-from hvdc_jax.data.conform import conform
 from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.diagnosis.calibration import calibration_error
 from hvdc_jax.diagnosis.model import Model
 from hvdc_jax.errors import listed, require
 from hvdc_jax.files import PathLike
+from hvdc_jax.formats.conform import conform
 from hvdc_jax.study import metrics
 from hvdc_jax.study.folder import SweepFolder, load_results
 

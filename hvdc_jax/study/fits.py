@@ -1,18 +1,15 @@
 """Running and scoring a study's fits, each host its share."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.data.splits import Split, split_seed
-from hvdc_jax.study import metrics
 from hvdc_jax.study.links import Hosts, Message
 from hvdc_jax.study.plan import Plan
-from hvdc_jax.study.results import CHOSEN, FitKey, FitResult
-from hvdc_jax.training.batches import Job, Outcome, Trainer
-from hvdc_jax.training.method import record_scores
+from hvdc_jax.study.results import FitKey, FitResult
+from hvdc_jax.study.scoring import scored
+from hvdc_jax.training.batches import Job, Trainer
 from hvdc_jax.training.task import Variables
 
 
@@ -53,7 +50,7 @@ def own_share(
             chunks = trainer.run(jobs, max(len(split.train) for split in repeats), -(-plan.repeats // hosts.count))
             for key, outcome in zip(keys, (one for chunk in chunks for one in chunk), strict=False):
                 kept = (plan.all_checkpoints or key.repeat == 0) and not outcome.diverged
-                fit = _scored(data, repeats[key.repeat], outcome)
+                fit = scored(data, repeats[key.repeat], outcome)
                 seconds = (outcome.train_seconds + outcome.score_seconds) / hosts.count
                 yield Finished(key, fit, outcome.variables() if kept else None, seconds)
 
@@ -63,22 +60,3 @@ def gathered(own: Iterator[Finished], hosts: Hosts, count: int) -> Iterator[Fini
     for _ in range(count):
         ours = None if hosts.has_message() else next(own, None)
         yield ours or Finished.from_message(hosts.receive())
-
-
-def _scored(data: Dataset, split: Split, outcome: Outcome) -> FitResult:
-    predictions = record_scores(outcome.scores).argmax(axis=-1)
-    targets = data.targets[split.test]
-    scores: dict[str, Any] = metrics.score(targets, predictions[split.test], metrics.healthy_index(data))
-    scores["train_accuracy"] = float(np.mean(predictions[split.train] == data.targets[split.train]))
-    scores["window_accuracy"] = float(np.mean(outcome.scores[split.test].argmax(axis=-1) == targets[:, None]))
-    if outcome.diverged:
-        scores, predictions = dict.fromkeys(scores, np.nan), np.full_like(predictions, -1)
-    scores |= {
-        "diverged": outcome.diverged,
-        "epochs": len(outcome.losses),
-        "train_records": len(split.train),
-        "test_records": len(split.test),
-        "train_seconds": outcome.train_seconds,
-        "test_seconds": outcome.score_seconds * len(split.test) / len(data),
-    } | {CHOSEN + name: value for name, value in outcome.chosen.items()}
-    return FitResult(scores, split.test, predictions[split.test], outcome.losses, outcome.kept_channels)

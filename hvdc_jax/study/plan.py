@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hvdc_jax.errors import listed, require
+from hvdc_jax.methods import table
 from hvdc_jax.settings import like, whole_number
-from hvdc_jax.training import table
 from hvdc_jax.training.method import Method
 
 

@@ -13,6 +13,7 @@ from hvdc_jax.data.splits import Split, repeated_splits, split_seed, validation
 from hvdc_jax.diagnosis.model import Model
 from hvdc_jax.errors import listed, require
 from hvdc_jax.files import PathLike
+from hvdc_jax.methods import table
 from hvdc_jax.plants import scenarios
 from hvdc_jax.settings import to_values, whole_number
 from hvdc_jax.study import changes
@@ -22,7 +23,7 @@ from hvdc_jax.study.links import Hosts
 from hvdc_jax.study.plan import Plan
 from hvdc_jax.study.progress import Progress
 from hvdc_jax.study.results import FitKey, FitResult, Results, planned_keys, table_of
-from hvdc_jax.training import search, table
+from hvdc_jax.training import search
 from hvdc_jax.training.batches import Trainer
 from hvdc_jax.training.method import Method
 

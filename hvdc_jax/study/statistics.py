@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from hvdc_jax.training.table import ABLATIONS, SWITCHES
+from hvdc_jax.methods.table import ABLATIONS, SWITCHES
 
 
 def corrected_t_test(differences: np.ndarray, test_to_train: float) -> tuple[float, float]:

@@ -12,7 +12,7 @@ import pytest
 from jax import lax
 
 import hvdc_jax as hj
-from hvdc_jax.training import table
+from hvdc_jax.methods import table
 from tests.commands import run
 from tests.diagnosis.untrained import DATA, untrained
 from tests.toys import three_phase, write_csv
@@ -34,7 +34,7 @@ def session(content):
 
 
 def translated(function, inputs, outputs, **options):
-    from hvdc_jax.diagnosis.onnx_graph import translate
+    from hvdc_jax.onnx_export.graph import translate
 
     return session(translate(function, inputs, outputs, {}, **options))
 
@@ -115,7 +115,7 @@ def test_an_operation_without_a_rule_is_named_unless_it_is_constant_or_unused():
 
 def test_without_onnx_the_error_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    monkeypatch.delitem(sys.modules, "hvdc_jax.diagnosis.onnx_graph", raising=False)
+    monkeypatch.delitem(sys.modules, "hvdc_jax.onnx_export.graph", raising=False)
     with pytest.raises(hj.InputError, match="pip install onnx"):
         hj.export(untrained(table.resolve("softmax")), tmp_path / "model.onnx")
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import hvdc_jax as hj
-from hvdc_jax.training import table
+from hvdc_jax.methods import table
 from tests.diagnosis.untrained import DATA, untrained
 
 BY_SAMPLE = np.random.default_rng(0).uniform(0.5, 1, (2, 30, 3)).astype(np.float32)

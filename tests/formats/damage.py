@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 import scipy.io
 
-from hvdc_jax.data.channel_map import ChannelMap
 from hvdc_jax.errors import InputError
+from hvdc_jax.formats.channel_map import ChannelMap
 from hvdc_jax.formats.importing import import_recordings
 from hvdc_jax.formats.read import read_recording
 from hvdc_jax.report.inspection import describe

@@ -6,8 +6,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from hvdc_jax.data.isolation import Allowance, parse_apart
 from hvdc_jax.errors import InputError
+from hvdc_jax.formats.isolation import Allowance, parse_apart
 from hvdc_jax.formats.read import read_recording
 from tests.formats import damage
 

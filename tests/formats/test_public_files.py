@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hvdc_jax.data.conform import TooSlow, conform
 from hvdc_jax.errors import InputError
+from hvdc_jax.formats.conform import TooSlow, conform
 from hvdc_jax.formats.importing import import_recordings
 from hvdc_jax.formats.read import find_recordings, read_recording
 

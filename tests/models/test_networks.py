@@ -7,13 +7,13 @@ import pytest
 from jax.test_util import check_grads
 from scipy.special import expit
 
+from hvdc_jax.methods.table import ABLATIONS
 from hvdc_jax.models.autoencoder import Autoencoder, StackedAutoencoder
 from hvdc_jax.models.cnn import Cnn
 from hvdc_jax.models.dense import FullyConnected
 from hvdc_jax.models.drncnn import Drncnn
 from hvdc_jax.models.recurrent import Recurrent, lstm_cell, mean_output, tanh_cell
 from hvdc_jax.models.rocket import Rocket
-from hvdc_jax.training.table import ABLATIONS
 
 X = np.random.default_rng(0).normal(size=(3, 64, 4)).astype(np.float32)
 

@@ -8,7 +8,8 @@ import pytest
 
 import hvdc_jax as hj
 from hvdc_jax.data.mmc_names import ARM_LABELS, CURRENTS
-from hvdc_jax.training import programs, sizing, table
+from hvdc_jax.methods import table
+from hvdc_jax.training import programs, sizing
 from hvdc_jax.training.batches import Job, Trainer
 
 # The other ablations differ from these by switches only.

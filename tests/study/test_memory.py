@@ -12,7 +12,8 @@ import pytest
 
 import hvdc_jax as hj
 from hvdc_jax import runtime
-from hvdc_jax.training import minibatch, table
+from hvdc_jax.methods import table
+from hvdc_jax.training import minibatch
 from hvdc_jax.training.batches import Job, Trainer
 from hvdc_jax.training.task import Fit
 from tests.toys import three_phase

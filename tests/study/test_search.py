@@ -9,7 +9,8 @@ import pytest
 
 import hvdc_jax as hj
 from hvdc_jax.data.splits import repeated_splits, validation
-from hvdc_jax.training import minibatch, search, table
+from hvdc_jax.methods import table
+from hvdc_jax.training import minibatch, search
 from hvdc_jax.training.batches import Job, Trainer
 from tests.toys import three_phase
 

@@ -3,8 +3,8 @@ import pandas as pd
 from scipy import stats
 from sklearn import metrics as reference
 
+from hvdc_jax.methods.table import ABLATIONS
 from hvdc_jax.study import metrics, statistics
-from hvdc_jax.training.table import ABLATIONS
 
 
 def test_metrics_equal_scikit_learns():

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import hvdc_jax as hj
+from hvdc_jax.methods import table
 from hvdc_jax.study.folder import SweepFolder
-from hvdc_jax.training import table
 from tests.study import processes
 from tests.study.processes import Sweep, assert_same
 from tests.toys import three_phase

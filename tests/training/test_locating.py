@@ -10,8 +10,9 @@ import scipy.stats
 
 import hvdc_jax as hj
 from hvdc_jax.errors import InputError
+from hvdc_jax.methods import table
 from hvdc_jax.models.locator import Mixture
-from hvdc_jax.training import locating, table
+from hvdc_jax.training import locating
 from tests.toys import recording
 
 NOISE = 2.0  # In % of the bank.

@@ -9,7 +9,7 @@ import pytest
 
 import hvdc_jax as hj
 from hvdc_jax.data.splits import repeated_splits
-from hvdc_jax.training import table
+from hvdc_jax.methods import table
 from hvdc_jax.training.batches import Job, Trainer
 from hvdc_jax.training.method import record_scores
 from tests.toys import arm_currents, three_phase

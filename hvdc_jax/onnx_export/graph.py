@@ -10,8 +10,8 @@ import jax
 import numpy as np
 from jax.extend.core import Literal, Var, jaxpr_as_fun
 
-from hvdc_jax.diagnosis.onnx_rules import RULES, Value, untranslatable
 from hvdc_jax.errors import InputError, require
+from hvdc_jax.onnx_export.rules import RULES, Value, untranslatable
 
 try:
     import onnx

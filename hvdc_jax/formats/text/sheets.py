@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from hvdc_jax.data.isolation import parse_apart, parsing
 from hvdc_jax.errors import InputError, require
+from hvdc_jax.formats.isolation import parse_apart, parsing
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 MAX_FILE_BYTES = 4 * 2**30
@@ -115,7 +115,7 @@ def _text_rows(path: Path, encoding: str, separator: str) -> Iterator[Row]:
 
 
 def _worksheets(path: Path) -> list[Sheet]:
-    grids = parse_apart("hvdc_jax.data.workbooks:load_grids", path, "a workbook")
+    grids = parse_apart("hvdc_jax.formats.text.workbooks:load_grids", path, "a workbook")
     return [
         Sheet(functools.partial(_worksheet_rows, grid), name, failed_formula=failed)
         for name, (grid, failed) in grids.items()

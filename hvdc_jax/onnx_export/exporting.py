@@ -26,7 +26,7 @@ def export(model: Model, path: PathLike, overwrite: bool = False, streaming: boo
 
 
 def _by_record(model: Model) -> bytes:
-    from hvdc_jax.diagnosis.onnx_graph import translate
+    from hvdc_jax.onnx_export.graph import translate
 
     def of_record(record: jax.Array) -> tuple[jax.Array, jax.Array]:
         logits = record_logits(model.network, model.method.preprocessing, model.window, model.variables, record)
@@ -45,7 +45,7 @@ def _by_record(model: Model) -> bytes:
 
 
 def _streaming(model: Model) -> bytes:
-    from hvdc_jax.diagnosis.onnx_graph import translate
+    from hvdc_jax.onnx_export.graph import translate
 
     about, network = metadata(model, streaming=True), model.network
 

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from hvdc_jax.data import numerals, sheets, units
+from hvdc_jax.data import units
 from hvdc_jax.data.names import distinct, fold, storable
 from hvdc_jax.errors import InputError, listed, require
 from hvdc_jax.files import PathLike
+from hvdc_jax.formats.text import numerals, sheets
 
 MAX_TABLE_BYTES = 64 * 2**20
 _TITLE_ROWS = 100

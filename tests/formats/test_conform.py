@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from hvdc_jax.data import time_axis
-from hvdc_jax.data.channel_map import ChannelMap, Rule
-from hvdc_jax.data.conform import TooSlow, conform
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.data.resampling import resample
 from hvdc_jax.data.units import conversion_factor
 from hvdc_jax.errors import InputError
+from hvdc_jax.formats.channel_map import ChannelMap, Rule
+from hvdc_jax.formats.conform import TooSlow, conform
 
 TIME = np.arange(400) / 2000
 NOISE = np.random.default_rng(0).normal(size=(400, 2)).astype(np.float32)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from hvdc_jax.data import time_axis
-from hvdc_jax.data.channel_map import ChannelMap, ChannelMapLike, Pick
 from hvdc_jax.data.recording import Recording, check_time
 from hvdc_jax.data.resampling import RATE_TOLERANCE, resample, resample_uneven
 from hvdc_jax.data.units import conversion_factor
 from hvdc_jax.errors import InputError, listed, require
+from hvdc_jax.formats.channel_map import ChannelMap, ChannelMapLike, Pick
 
 
 class TooSlow(InputError):

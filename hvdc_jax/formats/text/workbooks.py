@@ -8,8 +8,8 @@ from typing import Any
 
 import python_calamine
 
-from hvdc_jax.data.sheets import check_bytes
 from hvdc_jax.errors import require
+from hvdc_jax.formats.text.sheets import check_bytes
 
 MAX_CELLS = 50_000_000
 _SPREADSHEET_COLUMNS = 2**14

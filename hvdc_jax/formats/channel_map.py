@@ -7,11 +7,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from hvdc_jax.data import tables, units
+from hvdc_jax.data import units
 from hvdc_jax.data.names import NameIndex, fold
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.errors import InputError, require, unknown_name
 from hvdc_jax.files import PathLike
+from hvdc_jax.formats.text import tables
 
 ChannelMapLike: TypeAlias = "ChannelMap | Mapping[str, Any] | PathLike | None"
 
