@@ -21,7 +21,7 @@ CHANNEL_MAP = COMMAND.text(
     "A table with the column channel, and any of source, scale, reverse and unit. By default, the analog"
     " channels are taken as they are.",
 )
-HEALTHY = COMMAND.text("healthy", 'The label that means "no fault". By default "normal", if that is a label.')
+HEALTHY = COMMAND.text("healthy", 'The label that means "no fault". By default, one with a usual name, as "normal" is.')
 READING = COMMAND.reading()
 RESAMPLE_TO = COMMAND.number("resample_to", "The data set's rate in Hz. By default, the files' lowest.")
 WINDOW = COMMAND.number("window", "The records' length in seconds. By default, that of the shortest file.")

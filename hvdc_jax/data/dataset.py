@@ -6,7 +6,9 @@ import functools
 import hashlib
 import json
 import numbers
-from collections.abc import Sequence
+import os
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,10 +16,18 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from hvdc_jax.data import blocks, store
+from hvdc_jax.data.names import fold
 from hvdc_jax.errors import InputError, listed, require
 from hvdc_jax.files import PathLike
 
 Label = str | int | float | bool
+
+# As `_usual_healthy_labels` spells them: in lower case, and with no separator.
+_HEALTHY_NAME = re.compile(
+    r"(normal|healthy|nominal)(operation|operating|state|condition|case)?"
+    r"|ok|okay|good|none|(no|non|not|without)fault(s|y|ed)?|fault(free|less)|unfaulted|nofailure|正常"
+)
+_JOINER = re.compile(r"(?<=\w)[-\u2010-\u2015.](?=\w)")  # A dash or dot between words.
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -59,44 +69,16 @@ class Dataset:
         healthy: Label | None = None,
         scenario: str = "",
     ) -> "Dataset":
-        """Checks the arrays and wraps them. `healthy` defaults to "normal", if that is a label."""
-        signals = as_signals(signals)
-        records, _, width = signals.shape
-        names = tuple(str(name) for name in ([f"ch{k + 1}" for k in range(width)] if channels is None else channels))
-        require(
-            len(names) == width,
-            f"Got {len(names)} channel names for {width} channels. Signals are [record, time, channel].",
-        )
-        repeated = [name for name, count in collections.Counter(names).items() if count > 1]
-        require(not repeated, f"Channel names must differ, but these repeat: {listed(repeated)}.")
-        units = [units or ""] * width if units is None or isinstance(units, str) else units
-        require(len(units) == width, f"Got {len(units)} units for {width} channels.")
-        require(
-            isinstance(sample_rate, numbers.Real) and 0 < float(sample_rate) < np.inf,
-            f"sample_rate must be a positive number of Hz, not {sample_rate!r}.",
-        )
-        check_finite(signals, names)
-        labels = _as_column("labels", labels, records)
-        facts = pd.DataFrame(index=range(records)) if meta is None else pd.DataFrame(meta)
-        require(len(facts) == records, f"meta has {len(facts)} rows for {records} records.")
-        return cls(
-            signals=signals,
-            labels=labels,
-            sample_rate=float(sample_rate),
-            channels=names,
-            units=tuple(str(unit) for unit in units),
-            groups=None if groups is None else _as_column("groups", groups, records),
-            meta=facts.reset_index(drop=True).rename(columns=str),
-            healthy=_find_healthy(healthy, np.unique(labels).tolist()),
-            scenario=scenario,
-        )
+        """Checks the arrays and wraps them. `healthy` defaults to the label with a usual name, such as "normal"."""
+        data = _checked(signals, labels, sample_rate, channels, units, groups, meta, healthy, scenario)
+        return dataclasses.replace(data, healthy=find_healthy(healthy, data.classes.tolist()))
 
     @classmethod
     def load(cls, path: PathLike) -> "Dataset":
         """Reads a data set that `save` wrote. Signals over a quarter of the memory stay in the file, read-only."""
         fields = store.read(path)
         try:
-            return cls.from_arrays(**fields)
+            return _checked(**fields)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
@@ -162,6 +144,41 @@ class Dataset:
         )
 
 
+def as_dataset(value: object) -> Dataset:
+    """A data set as it is, or the one that a path holds."""
+    if isinstance(value, Dataset):
+        return value
+    if isinstance(value, str | os.PathLike):
+        return Dataset.load(value)
+    raise InputError(
+        f"Expected a Dataset or the path of one, not {type(value).__name__}."
+        " Wrap arrays with Dataset.from_arrays(signals, labels, sample_rate)."
+    )
+
+
+def usual_healthy(classes: Iterable[Label]) -> Label | None:
+    """The label with a usual name for "no fault", such as "normal" or "No-Fault". None unless there is just one."""
+    candidates = _usual_healthy_labels(classes)
+    return candidates[0] if len(candidates) == 1 else None
+
+
+def find_healthy(healthy: Label | None, classes: Sequence[Label]) -> Label | None:
+    """The label that the user gave as healthy, or else the one with a usual name. Several such are refused."""
+    if healthy is None:
+        candidates = _usual_healthy_labels(classes)
+        require(
+            len(candidates) < 2,
+            f"The labels {listed(map(repr, candidates))} could each mean that there is no fault. If they all do, give"
+            " those records one label. Otherwise name the healthy one with --healthy (healthy= in Python).",
+        )
+        return usual_healthy(candidates)
+    require(
+        healthy in classes,
+        f"The healthy label {healthy!r} is not among the labels: {listed(map(repr, classes))}.",
+    )
+    return classes[classes.index(healthy)]
+
+
 def as_signals(signals: ArrayLike) -> np.ndarray:
     """Signals as a float32 [record, time, channel] array. [record, time] counts as one channel."""
     try:
@@ -189,6 +206,50 @@ def check_finite(signals: np.ndarray, channels: Sequence[str]) -> None:
     )
 
 
+def _checked(
+    signals: ArrayLike,
+    labels: ArrayLike,
+    sample_rate: float,
+    channels: Sequence[str] | None = None,
+    units: Sequence[str] | str | None = None,
+    groups: ArrayLike | None = None,
+    meta: Any = None,
+    healthy: Label | None = None,
+    scenario: str = "",
+) -> Dataset:
+    """`Dataset.from_arrays`, but with no healthy class unless one is given."""
+    signals = as_signals(signals)
+    records, _, width = signals.shape
+    names = tuple(str(name) for name in ([f"ch{k + 1}" for k in range(width)] if channels is None else channels))
+    require(
+        len(names) == width,
+        f"Got {len(names)} channel names for {width} channels. Signals are [record, time, channel].",
+    )
+    repeated = [name for name, count in collections.Counter(names).items() if count > 1]
+    require(not repeated, f"Channel names must differ, but these repeat: {listed(repeated)}.")
+    units = [units or ""] * width if units is None or isinstance(units, str) else units
+    require(len(units) == width, f"Got {len(units)} units for {width} channels.")
+    require(
+        isinstance(sample_rate, numbers.Real) and 0 < float(sample_rate) < np.inf,
+        f"sample_rate must be a positive number of Hz, not {sample_rate!r}.",
+    )
+    check_finite(signals, names)
+    labels = _as_column("labels", labels, records)
+    facts = pd.DataFrame(index=range(records)) if meta is None else pd.DataFrame(meta)
+    require(len(facts) == records, f"meta has {len(facts)} rows for {records} records.")
+    return Dataset(
+        signals=signals,
+        labels=labels,
+        sample_rate=float(sample_rate),
+        channels=names,
+        units=tuple(str(unit) for unit in units),
+        groups=None if groups is None else _as_column("groups", groups, records),
+        meta=facts.reset_index(drop=True).rename(columns=str),
+        healthy=None if healthy is None else find_healthy(healthy, np.unique(labels).tolist()),
+        scenario=scenario,
+    )
+
+
 def _as_column(name: str, values: ArrayLike, records: int) -> np.ndarray:
     """One value per record, all text or all numbers, so that NumPy changes none of them."""
     items = np.asarray(values, dtype=object)
@@ -203,11 +264,6 @@ def _as_column(name: str, values: ArrayLike, records: int) -> np.ndarray:
     return column
 
 
-def _find_healthy(healthy: Label | None, classes: list[Label]) -> Label | None:
-    if healthy is None:
-        return next((label for label in classes if str(label).lower() == "normal"), None)
-    require(
-        healthy in classes,
-        f"The healthy label {healthy!r} is not among the labels: {listed(map(repr, classes))}.",
-    )
-    return classes[classes.index(healthy)]
+def _usual_healthy_labels(classes: Iterable[Label]) -> list[Label]:
+    texts = dict.fromkeys(str(label) for label in classes if isinstance(label, str))
+    return [label for label in texts if _HEALTHY_NAME.fullmatch(_JOINER.sub("", fold(label)))]

@@ -15,7 +15,7 @@ from hvdc_jax.diagnosis.stored_arrays import file_within, read_tree
 from hvdc_jax.errors import InputError, require
 from hvdc_jax.files import PathLike, check_format, refuse_existing, staged
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION = "model.json"
 _ARRAYS = "checkpoint"
 _SPARE_BYTES = 2**17  # For the small files beside the arrays.

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from hvdc_jax.data import time_axis
-from hvdc_jax.data.dataset import Dataset, Label
+from hvdc_jax.data.dataset import Dataset, Label, find_healthy
 from hvdc_jax.data.names import fold
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.errors import InputError, listed, require
@@ -59,7 +59,7 @@ def import_recordings(
     Args:
         source: A folder with a folder for each class, or a manifest.
         channel_map: The channels to take. By default, the analog channels that the files share.
-        healthy: The label that means "no fault". By default "normal", if that is a label.
+        healthy: The label that means "no fault". By default, the one with a usual name, such as "normal".
         sample_rate: In Hz, of files without time.
         resample_to: The data set's rate in Hz. By default, the lowest among the files.
         window: The records' length in seconds. By default, that of the shortest file.
@@ -110,7 +110,7 @@ def _healthy_label(healthy: Label | None, entries: Sequence[Entry]) -> str | Non
     labels = list(dict.fromkeys(entry.label for entry in entries))
     import_notes.report_alike(labels)
     if healthy is None:
-        return next((label for label in labels if label.lower() == "normal"), None)
+        return None if (usual := find_healthy(None, labels)) is None else str(usual)
     name = unicodedata.normalize("NFC", str(healthy))
     same = [name] if name in labels else [label for label in labels if fold(label) == fold(name)]
     # A manifest of faults alone gets its healthy records from before their onsets.

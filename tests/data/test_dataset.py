@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import hvdc_jax as hj
+from hvdc_jax.data.dataset import as_dataset, usual_healthy
 
 SIGNALS = np.random.default_rng(0).normal(size=(4, 6, 2))
 
@@ -11,7 +12,7 @@ SIGNALS = np.random.default_rng(0).normal(size=(4, 6, 2))
 @pytest.mark.parametrize(
     "labels",
     [
-        ["正常", "normal", "x" * 5000, "=1+1 "],
+        ["故障", "normal", "x" * 5000, "=1+1 "],
         [3, -1, 2**40, 3],
         [0.5, 1.5, 0.5, 2.0],
         [True, False] * 2,
@@ -144,3 +145,27 @@ def test_loading_reads_no_other_file_and_runs_no_code(tmp_path, tamper, message)
     with pytest.raises(hj.InputError, match=message):
         hj.Dataset.load(tmp_path / "data.h5")
     assert (tmp_path / "other.h5").exists()
+
+
+@pytest.mark.parametrize(
+    "name", ["normal", "NORMAL", "Healthy", "no_fault", "no fault", "NoFault", "OK", "fault-free", "nominal", "正常"]
+)
+def test_the_usual_names_of_a_healthy_class_are_known(name):
+    assert hj.Dataset.from_arrays(SIGNALS, [name, "abnormal", "not ok", "fault"], 1).healthy == name
+
+
+@pytest.mark.parametrize("labels", [["NORMAL", "normal", "a", "b"], ["ok", "healthy", "a", "b"]])
+def test_two_healthy_names_are_refused_unless_one_is_chosen(labels):
+    with pytest.raises(hj.InputError, match=f"{labels[1]!r}.*--healthy"):
+        hj.Dataset.from_arrays(SIGNALS, labels, 1)
+    assert hj.Dataset.from_arrays(SIGNALS, labels, 1, healthy=labels[1]).healthy == labels[1]
+    assert usual_healthy(labels) is None and usual_healthy(np.array(labels[1:])) == labels[1]
+
+
+def test_a_path_serves_as_a_data_set_and_arrays_do_not(tmp_path):
+    data = hj.Dataset.from_arrays(SIGNALS, [1, 1, 2, 2], 1)
+    data.save(tmp_path / "data.h5")
+    assert as_dataset(data) is data and as_dataset(str(tmp_path / "data.h5")).fingerprint == data.fingerprint
+    for wrong in (SIGNALS, None, (SIGNALS, [1, 1, 2, 2])):
+        with pytest.raises(hj.InputError, match="from_arrays"):
+            as_dataset(wrong)

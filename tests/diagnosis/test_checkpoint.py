@@ -83,7 +83,7 @@ def test_a_foreign_description(folder, text):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 2}, "format version 2.*Upgrade"),
+        ({"format_version": 3}, "format version 3.*Upgrade"),
         ({"method": "os.system"}, "needs the method 'os.system'"),
         ({"classes": ["a", "normal"]}, "do not fit its settings"),
         ({"classes": ["a", "normal", "a"]}, "distinct"),
