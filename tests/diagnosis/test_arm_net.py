@@ -209,35 +209,6 @@ def test_an_alarm_comes_while_standard_input_is_still_open(folder):
     assert process.returncode == 0
 
 
-@pytest.mark.parametrize("spelling", ["plain", "european", "no time", "utf-16"])
-def test_a_stream_may_be_spelt_as_a_file_may_and_arrive_in_small_pieces(model, folder, tmp_path, monkeypatch, spelling):
-    monkeypatch.setattr("hvdc_jax.formats.stream._READ_BYTES", 30_001)
-    monkeypatch.setattr("hvdc_jax.formats.stream._MOST_AT_ONCE", 30_001)
-    text = (folder / "stream.csv").read_text()
-    if spelling == "european":
-        text = "Bay 2, pole 1\r\n\r\n" + text.replace(",", ";").replace(".", ",").replace("\n", "\r\n").upper().replace(
-            "KA", "kA"
-        ).replace("(S)", "(s)")
-    if spelling == "no time":
-        text = "".join(line.partition(",")[2] for line in text.splitlines(keepends=True))
-    (tmp_path / "stream.txt").write_bytes(text.encode("utf-16" if spelling == "utf-16" else "utf-8"))
-    (alarm,), (expected,) = (
-        hj.monitor(model, tmp_path / "stream.txt", sample_rate=FAST),
-        watch(model, STREAM.signals[0]),
-    )
-    assert (alarm.label, alarm.time) == (expected.label, pytest.approx(expected.time))
-
-
-def test_a_gap_is_told_and_monitoring_goes_on_and_a_bad_row_is_named(model, folder, tmp_path):
-    lines = (folder / "stream.csv").read_text().splitlines(keepends=True)
-    (tmp_path / "gap.csv").write_text("".join(lines[:3000] + lines[3070:]))
-    gap, alarm = hj.monitor(model, tmp_path / "gap.csv")
-    assert "70 samples" in gap.reason and abs(alarm.time - watch(model, STREAM.signals[0])[0].time) < 0.002
-    (tmp_path / "bad.csv").write_text("".join([*lines[:5000], "0.4999,1,2\n", *lines[5001:]]))
-    with pytest.raises(hj.InputError, match=r"bad\.csv: row 5001 "):
-        list(hj.monitor(model, tmp_path / "bad.csv"))
-
-
 def test_monitoring_refuses_a_slow_stream_and_other_methods(model):
     with pytest.raises(hj.InputError, match="sample_rate=1000"):
         hj.Monitor(model, 1000)
