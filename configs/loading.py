@@ -12,6 +12,7 @@ from hvdc_jax.configs import base
 from hvdc_jax.errors import InputError, require, unknown_name
 from hvdc_jax.methods import table
 from hvdc_jax.plants import scenarios
+from hvdc_jax.plants.protocol import Scenario
 from hvdc_jax.settings import like
 
 SHIPPED = ("demo", "mmc_paper", "dc_filter_paper", "dc_filter_ablation", "mmc_field", "dc_filter_field", "own_data")
@@ -53,7 +54,7 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
     return config
 
 
-def scenario_of(config: ConfigDict, training: bool = False) -> scenarios.Scenario:
+def scenario_of(config: ConfigDict, training: bool = False) -> Scenario:
     """What the config simulates, for a sweep or for `training` one model."""
     require(config.plant, "This config simulates nothing. Give --data, or a config such as mmc_paper.")
     extra = config.train_scenario.to_dict() if training else {}

@@ -52,8 +52,13 @@ def test_adding_a_module_to_a_sweep(tmp_path, monkeypatch):
 def test_the_plants_examples(monkeypatch):
     """At a size that takes no time, since the scenarios have tests of their own."""
     sizes = []
-    monkeypatch.setattr("hvdc_jax.plants.mmc.scenario.simulate_labels", lambda _, labels: sizes.append(len(labels)))
-    monkeypatch.setattr("hvdc_jax.plants.mmc.field.simulate_labels", lambda _, x, more: sizes.append(len(x) + more))
+
+    def count(_, labels, outside=0):
+        sizes.append(len(labels) + outside)
+        return three_phase(per_class=1)
+
+    for module in "scenario", "field":
+        monkeypatch.setattr(f"hvdc_jax.plants.mmc.{module}.simulate_labels", count)
     run_python("docs/mmc-plant.md")
     assert sizes == [700, 35, 1400, 301]
 

@@ -1,21 +1,26 @@
-"""The check that every plant's dataclass of values makes on itself."""
+"""The checks that every plant's dataclass of values makes on itself."""
 
 import dataclasses
 import math
 import numbers
 import typing
 from collections.abc import Collection
-from typing import Any
+from typing import ClassVar, Protocol
 
 from hvdc_jax.errors import require
 
 
-def check_fields(settings: Any, may_be_zero: Collection[str] = (), signed: Collection[str] = ()) -> None:
+class HasFields(Protocol):
+    """An instance of a dataclass."""
+
+    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field]]
+
+
+def check_fields(settings: HasFields, may_be_zero: Collection[str] = (), signed: Collection[str] = ()) -> None:
     """Requires each field to have its declared type, and numbers to be finite and, by default, positive."""
     for field in dataclasses.fields(settings):
         name, value = f"{type(settings).__name__}.{field.name}", getattr(settings, field.name)
-        kind: Any = field.type
-        items = [value]
+        kind, items = typing.cast(type, field.type), [value]
         if typing.get_origin(kind) is tuple:
             require(isinstance(value, tuple | list), f"{name} must be a tuple, not {value!r}.")
             kind, items = typing.get_args(kind)[0], value
@@ -32,3 +37,13 @@ def check_fields(settings: Any, may_be_zero: Collection[str] = (), signed: Colle
                 require(item >= 0, f"{name} must be zero or more, not {item!r}.")
             elif field.name not in signed:
                 require(item > 0, f"{name} must be more than zero, not {item!r}.")
+
+
+def whole_ratio(span_name: str, span: float, unit_name: str, unit: float) -> int:
+    """How many units make the span, both in seconds. It must be a whole number of them."""
+    count = round(span / unit)
+    require(
+        math.isclose(count * unit, span, rel_tol=1e-6),
+        f"{span_name} ({span:g} s) must be a whole multiple of {unit_name} ({unit:g} s).",
+    )
+    return count

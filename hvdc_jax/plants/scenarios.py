@@ -1,40 +1,50 @@
-"""The scenarios by name."""
+"""The table of scenarios."""
 
-import pkgutil
-import sys
-from typing import Any
+import dataclasses
 
 from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.errors import require, unknown_name
-from hvdc_jax.settings import with_values
+from hvdc_jax.plants.dc_filter.field import FilterFieldScenario
+from hvdc_jax.plants.dc_filter.scenario import PaperScenario as FilterPaperScenario
+from hvdc_jax.plants.mmc.field import LinkFieldScenario
+from hvdc_jax.plants.mmc.scenario import PaperScenario as LinkPaperScenario
+from hvdc_jax.plants.protocol import Scenario
+from hvdc_jax.settings import to_values, with_values
 
-Scenario = Any  # A plant's frozen dataclass of what to simulate.
-# Each scenario's dataclass. Its module also has the function `simulate`.
-_HOMES = {
-    "mmc_paper": "mmc.scenario.PaperScenario",
-    "mmc_field": "mmc.field.FieldScenario",
-    "dc_filter_paper": "dc_filter.scenario.PaperScenario",
-    "dc_filter_field": "dc_filter.field.FieldScenario",
-}
-
-
-def scenario(name: str, **values: Any) -> Scenario:
-    """A shipped scenario with some fields changed. A dict changes fields of a nested part."""
-    if name not in _HOMES:
-        raise unknown_name("scenario", name, _HOMES)
-    return with_values(pkgutil.resolve_name(f"{__package__}.{_HOMES[name]}")(), values)
+_ROWS: tuple[Scenario, ...] = (LinkPaperScenario(), LinkFieldScenario(), FilterPaperScenario(), FilterFieldScenario())
+SCENARIOS = {row.name: row for row in _ROWS}
 
 
-def simulate(what: str | Scenario, **values: Any) -> Dataset:
+def register_scenario(defaults: Scenario) -> Scenario:
+    """Adds a row, so that `simulate`, configs and reports know it by its name."""
+    name = name_of(defaults)
+    require(name not in (row.name for row in _ROWS), f"{name} is built in. Choose another name.")
+    require("seed" in to_values(defaults), f"The scenario {name} needs a field `seed`, which a config sets.")
+    SCENARIOS[name] = defaults
+    return defaults
+
+
+def scenario(name: str, **values: object) -> Scenario:
+    """A row of the table with some fields changed. A dict changes fields of a nested part."""
+    if name not in SCENARIOS:
+        raise unknown_name("scenario", name, SCENARIOS)
+    return with_values(SCENARIOS[name], values)
+
+
+def simulate(what: str | Scenario, **values: object) -> Dataset:
     """Simulates a scenario, given by name or as `scenario` returns it, with some fields changed."""
     chosen = scenario(what) if isinstance(what, str) else what
-    name_of(chosen)
-    return sys.modules[type(chosen).__module__].simulate(with_values(chosen, values))
+    name = name_of(chosen)
+    data = with_values(chosen, values).simulate()
+    require(isinstance(data, Dataset), f"The scenario {name}'s simulate() must return a Dataset.")
+    return dataclasses.replace(data, scenario=name)
 
 
 def name_of(chosen: Scenario) -> str:
-    """The name that `scenario` knows it by."""
-    names = {f"{__package__}.{home}": name for name, home in _HOMES.items()}
-    home = f"{type(chosen).__module__}.{type(chosen).__name__}"
-    require(home in names, f"Expected a Dataset or a scenario, not {type(chosen).__name__}.")
-    return names[home]
+    """A scenario's name. Anything else is refused."""
+    require(
+        isinstance(chosen, Scenario) and not isinstance(chosen, type),
+        f"Expected a scenario, not {type(chosen).__name__}. That is an instance of a frozen dataclass which"
+        " subclasses hvdc_jax.Scenario and has a `name`.",
+    )
+    return chosen.name

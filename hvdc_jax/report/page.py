@@ -8,7 +8,7 @@ import jinja2
 
 from hvdc_jax.errors import InputError
 from hvdc_jax.files import PathLike, staged
-from hvdc_jax.report import drawing, tables
+from hvdc_jax.report import drawing, published, tables
 from hvdc_jax.report.sections import sections
 from hvdc_jax.study.folder import SweepFolder, load_results
 from hvdc_jax.study.results import Results, planned_keys
@@ -36,6 +36,7 @@ def write_report(study: Results | PathLike, folder: PathLike | None = None) -> P
     stored = results.workdir and SweepFolder(results.workdir).description()
     environment = jinja2.Environment(loader=jinja2.PackageLoader("hvdc_jax.report", "."), autoescape=True)
     page = environment.get_template("report.html.jinja").render(
+        title=published.title_of(results),
         sections=shown,
         data=results.data,
         config=results.config,

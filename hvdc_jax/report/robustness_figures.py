@@ -6,14 +6,18 @@ from matplotlib.figure import Figure
 
 from hvdc_jax.report import drawing
 
-AXES = {
+_AXES = {
     "noise": "added noise (% of RMS)",
     "load": "load (per unit)",
     "lost sensor": "sensors that read zero",
     "sample rate": "sample rate (Hz), trained again",
     "training records": "training records a class",
-    "submodules": "sub-modules an arm, trained again",
 }
+
+
+def _axis(condition: str) -> str:
+    """Any other condition is a variant of the scenario."""
+    return _AXES.get(condition, f"{condition}, trained again")
 
 
 def accuracy(table: pd.DataFrame) -> Figure:
@@ -27,7 +31,7 @@ def accuracy(table: pd.DataFrame) -> Figure:
             (lines[method],) = panel.plot(
                 own["level"].tolist(), 100 * own["accuracy"], "o-", color=colour, markersize=3
             )
-        panel.set(xlabel=AXES[str(condition)], ylim=(0, 103))
+        panel.set(xlabel=_axis(str(condition)), ylim=(0, 103))
         panel.grid(axis="y", alpha=0.3)
     figure.supylabel("test accuracy (%)", fontsize=9)
     drawing.legend(figure, list(lines.values()), methods)
@@ -53,7 +57,7 @@ def delays(table: pd.DataFrame) -> Figure:
 
 def accuracy_table(table: pd.DataFrame) -> pd.DataFrame:
     """A column for each method."""
-    named = table.assign(condition=table["condition"].map(AXES), method=table["method"] + " (%)")
+    named = table.assign(condition=table["condition"].map(_axis), method=table["method"] + " (%)")
     wide = named.pivot_table("accuracy", ["condition", "level"], "method", sort=False)
     wide = wide.reindex(pd.MultiIndex.from_frame(named[["condition", "level"]].drop_duplicates()))
     return (100 * wide).reset_index().rename_axis(columns=None)

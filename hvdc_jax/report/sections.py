@@ -63,24 +63,21 @@ def sections(results: Results) -> Iterator[Section]:
 
 
 def _scores(results: Results) -> Iterator[Section]:
-    scenario, rows = results.data.scenario, results.table
+    paper, rows = published.paper_of(results), results.table
     theirs: dict[str, dict[str, dict[float, float]]] = {"accuracy": {}, "detection_accuracy": {}}
-    for column, values in tables.published_scores(scenario).items():
+    for column, values in paper.scores.items():
         for (method, share), value in values.items():
             theirs.setdefault(column, {}).setdefault(method, {})[share] = value
     text = "Mean over the repeats, and one standard deviation. Precision, recall and F1 are macro averages."
-    if source := {
-        "mmc_paper": published.MMC_SOURCE,
-        "dc_filter_paper": f"Tables 4 and 5 of {published.DC_FILTER_SOURCE}",
-    }.get(scenario):
+    if paper.scores:
         text += (
-            f" The paper's figures are from {source}. Our data are simulated with our own model of the plant,"
+            f" The paper's figures are from {paper.source}. Our data are simulated with our own model of the plant,"
             " and are not the authors', so the two sets of figures are not measured on the same records."
-        )
-    if scenario == "dc_filter_paper":
-        text += " We split by record. The paper's figures fit a split by window, which leaks."
-        if any(settings["knee"] or settings["whitening"] for settings in results.config["settings"].values()):
-            text += " To the paper's preprocessing we add logarithms and whitening."
+            f" {paper.remark}"
+        ).rstrip()
+    its_settings = [settings for name, settings in results.config["settings"].items() if name in theirs["accuracy"]]
+    if any(settings["knee"] or settings["whitening"] for settings in its_settings):
+        text += " To the paper's preprocessing we add logarithms and whitening."
     figures = {"accuracy": score_figures.accuracy(rows, theirs["accuracy"])}
     yield Section("Accuracy", text, figures, {"scores": tables.scores(results)})
     if results.data.healthy is not None:
@@ -107,7 +104,7 @@ def _comparisons(results: Results) -> Iterator[Section]:
             {"main_effects": tables.comparisons(effects)},
         )
     methods = results.config["methods"]
-    baseline = None if len(methods) <= _MOST_METHODS_IN_DETAIL else "drncnn" if "drncnn" in methods else methods[0]
+    baseline = None if len(methods) <= _MOST_METHODS_IN_DETAIL else published.leading_method(results, methods)
     if len(tests := statistics.compare_methods(results.table, baseline)):
         yield Section(
             "Paired comparisons",
@@ -123,15 +120,15 @@ def _robustness(results: Results) -> Iterator[Section]:
         "Robustness",
         f"At test proportion {min(results.config['test_proportions']):g}, but for the training records. Noise and a"
         " lost sensor meet the first repeat's models as they were trained. Each lower sample rate has one fit of"
-        " each method, and so has each count of sub-modules, on a smaller data set of its own.",
+        " each method, and so has each variant of the scenario, on a data set of its own.",
         {"robustness": robustness_figures.accuracy(stressed.accuracy)},
         {"robustness": robustness_figures.accuracy_table(stressed.accuracy)},
     )
     if len(stressed.delays):
         yield Section(
             "Detection delay",
-            "From a fault's first exposure until the right arm is named. arm_net answers with its first alarm. The"
-            " other methods need the whole record, so they answer when it ends. An empty cell means never.",
+            "From a fault's first exposure until the right arm is named. A streaming method answers with its first"
+            " alarm. The others need the whole record, so they answer when it ends. An empty cell means never.",
             {"delay": robustness_figures.delays(stressed.delays)},
             {"delay": robustness_figures.delay_table(stressed.delays)},
         )
@@ -148,7 +145,7 @@ def _confusions(results: Results) -> Section:
         shown = (
             list(accuracy.index)
             if len(accuracy) <= _MOST_METHODS_IN_DETAIL
-            else ["drncnn" if "drncnn" in accuracy else accuracy.index[0]]
+            else [published.leading_method(results, list(accuracy.index))]
         )
         if len(results.data.classes) <= 12:
             figures[f"confusion_{share:g}"] = score_figures.confusions(results, shown, share)
@@ -162,7 +159,8 @@ def _confusions(results: Results) -> Section:
 def _features(results: Results, first: FitKey) -> Iterator[Section]:
     from sklearn.manifold import TSNE
 
-    keys = [first._replace(method=name, repeat=0) for name in ("drncnn", "cnn", first.method) if name in table.METHODS]
+    names = (published.paper_of(results).method, *results.config["methods"])
+    keys = [first._replace(method=name, repeat=0) for name in names if name in table.METHODS]
     paths = {key: SweepFolder(results.workdir).checkpoint_path(key) for key in keys if results.workdir}
     key = next((key for key, path in paths.items() if key in results.fits and path.exists()), None)
     if key is None:
@@ -195,9 +193,9 @@ def _features(results: Results, first: FitKey) -> Iterator[Section]:
 
 
 def _channels(results: Results, key: FitKey) -> Iterator[Section]:
-    data, fit = results.data, results.fits[key]
+    data, fit, paper = results.data, results.fits[key], published.paper_of(results)
     limit = results.config["settings"][key.method]["max_correlation"]
-    if limit == 1 and data.scenario != "dc_filter_paper":
+    if limit == 1 and not paper.correlations:
         return
     rows = np.setdiff1d(np.arange(len(data)), fit.test_rows)
     centre = sum(
@@ -208,13 +206,11 @@ def _channels(results: Results, key: FitKey) -> Iterator[Section]:
     r = np.array(preprocessing.correlation(jnp.asarray(covariance))).astype(float)
     kept = np.mean([other.kept_channels for other in results.fits_of(*key[:2])], axis=0)
     shares = pd.DataFrame({"channel": data.channels, "fits that keep it (%)": 100 * kept})
-    table_3 = f" The paper's are from Table 3 of {published.DC_FILTER_SOURCE}; our data are simulated."
+    credit = f" The paper's are from {paper.source}; our data are simulated." if paper.correlations else ""
     yield Section(
         "Channel selection",
         "Correlation over the training records of the first split, with masked channels in brackets; the pairs"
-        f" that are most alike; and the channels that {key.method} does not always keep."
-        + table_3
-        * (data.scenario == "dc_filter_paper"),
+        f" that are most alike; and the channels that {key.method} does not always keep.{credit}",
         {"correlation": data_figures.correlation_matrix(r, data.channels, fit.kept_channels)},
         {
             "correlated_pairs": tables.correlated_pairs(r, results, min(limit, 0.9)),

@@ -32,40 +32,22 @@ def scores(results: Results) -> pd.DataFrame:
     if results.table["diverged"].any():
         table["diverged"] = groups["diverged"].sum()
 
-    def add(name: str, column: str, paper: dict[tuple[str, float], float], spread: bool = False) -> None:
+    def add(name: str, column: str, spread: bool = False) -> None:
         table[f"{name} (%)"] = 100 * groups[column].mean()
         if spread:
             table[f"{name} s.d."] = 100 * groups[column].std()
-        table[f"paper's {name} (%)"] = [paper.get(key, np.nan) for key in table.index]
+        theirs = published.paper_of(results).scores.get(column, {})
+        table[f"paper's {name} (%)"] = [theirs.get(key, np.nan) for key in table.index]
 
-    theirs = published_scores(results.data.scenario)
-    add("accuracy", "accuracy", theirs.get("accuracy", {}), spread=True)
-    add("detection", "detection_accuracy", theirs.get("detection_accuracy", {}))
-    if results.data.scenario != "mmc_paper":
-        add("precision", "precision", theirs.get("precision", {}))
-        add("recall", "recall", theirs.get("recall", {}))
-    add("F1", "f1", theirs.get("f1", {}), spread=results.data.scenario != "mmc_paper")
+    add("accuracy", "accuracy", spread=True)
+    add("detection", "detection_accuracy")
+    add("precision", "precision")
+    add("recall", "recall")
+    add("F1", "f1", spread=True)
     if not np.allclose(results.table["window_accuracy"], results.table["accuracy"], equal_nan=True):
-        add("single windows", "window_accuracy", {})
-    add("training accuracy", "train_accuracy", {})
+        add("single windows", "window_accuracy")
+    add("training accuracy", "train_accuracy")
     return _presentable(table.reset_index().dropna(axis="columns", how="all"))
-
-
-def published_scores(scenario: str) -> dict[str, dict[tuple[str, float], float]]:
-    """The paper's per cent by column of results.csv, then by (method, proportion)."""
-    if scenario == "mmc_paper":
-        columns = {"accuracy": published.MMC_ACCURACY, "detection_accuracy": published.MMC_DETECTION}
-        return {
-            column: {(method, share): value for method, row in rows.items() for share, value in row.items()}
-            for column, rows in columns.items()
-        }
-    if scenario == "dc_filter_paper":
-        share, rows = published.DC_FILTER_PROPORTION, published.DC_FILTER_SCORES
-        return {
-            column: {(method, share): row[place] for method, row in rows.items()}
-            for place, column in enumerate(("accuracy", "precision", "recall", "f1"))
-        }
-    return {}
 
 
 def times(results: Results) -> pd.DataFrame:
@@ -88,9 +70,9 @@ def comparisons(tests: pd.DataFrame) -> pd.DataFrame:
 
 
 def correlated_pairs(r: np.ndarray, results: Results, limit: float) -> pd.DataFrame:
-    """Pairs of channels with |r| over the limit, and those that the DC filter paper lists."""
+    """Pairs of channels with |r| over the limit, and those that the scenario's paper lists."""
     channels = results.data.channels
-    theirs = published.DC_FILTER_PAIRS if results.data.scenario == "dc_filter_paper" else {}
+    theirs = published.paper_of(results).correlations
     paper = {
         tuple(sorted(map(channels.index, pair))): value for pair, value in theirs.items() if set(pair) <= set(channels)
     }

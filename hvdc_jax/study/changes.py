@@ -19,7 +19,7 @@ def of_config(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     """A setting that the old config's release did not have counts as having had its default."""
     defaults = {
         "settings": {name: table.METHODS[name].settings for name in new["methods"] if name in table.METHODS},
-        "scenario": to_values(scenarios.scenario(new["plant"])) if new["plant"] == old.get("plant") != "" else {},
+        "scenario": to_values(known) if (known := scenarios.SCENARIOS.get(new["plant"])) else {},
     }
     return list(_differences(old, new, json.loads(json.dumps(defaults))))
 

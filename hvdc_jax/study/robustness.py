@@ -1,10 +1,9 @@
-"""How a study's methods hold up against noise, load, a lost sensor, a slower recorder and a larger converter."""
+"""How a study's methods hold up against noise, load, a lost sensor, a slower recorder and a changed plant."""
 
 import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,7 @@ from hvdc_jax.errors import InputError
 from hvdc_jax.files import PathLike, staged
 from hvdc_jax.models.arm_net import ArmNet
 from hvdc_jax.plants import scenarios
+from hvdc_jax.plants.protocol import Scenario
 from hvdc_jax.study.folder import SweepFolder, load_results
 from hvdc_jax.study.results import FitKey, Results
 from hvdc_jax.study.runner import sweep
@@ -23,9 +23,8 @@ from hvdc_jax.study.runner import sweep
 FOLDER = "robustness"
 LOAD_BANDS = (0.0, 0.25, 0.5, 0.75, 1.0)
 _NOISE = (0.0, 1.0, 2.0, 5.0, 10.0, 20.0)  # Per cent of the RMS of all channels.
-_SUBMODULE_RECORDS = 60  # A class, at most. A large converter takes long to simulate.
 
-_Row = tuple[str, Any, str, float, int]
+_Row = tuple[str, str, str, float, int]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -53,13 +52,12 @@ class Robustness:
 def robustness(
     study: Results | PathLike,
     sample_rates: Sequence[float] = (500, 1000, 2500),
-    submodules: Sequence[int] = (9, 20, 50, 200),
     progress: bool = True,
 ) -> Robustness:
     """Stresses a saved study at its smallest test proportion, and stores the outcome for its report.
 
-    Noise, a lost sensor and the delays use the first repeat's models as they are. Each lower sample rate and, for
-    `mmc_field`, each count of sub-modules is a sweep of its own in the study's folder, which resumes as any does.
+    Noise, a lost sensor and the delays use the first repeat's models as they are. Each lower sample rate, and
+    each variant of the scenario, is a sweep of its own in the study's folder, which resumes as any does.
     """
     results = study if isinstance(study, Results) else load_results(study)
     if results.workdir is None:
@@ -71,7 +69,7 @@ def robustness(
     models = {key.method: Model.load(SweepFolder(results.workdir).checkpoint_path(key)) for key in keys}
     test = data.select(results.fits[keys[0]].test_rows) if keys else data
 
-    def again(condition: str, level: float, what: Dataset | scenarios.Scenario) -> Iterator[_Row]:
+    def again(condition: str, level: float, what: Dataset | Scenario) -> Iterator[_Row]:
         workdir, settings = folder / f"{condition.replace(' ', '_')}_{level:g}", config["settings"]
         done = sweep(
             what, config["methods"], share, 1, config["seed"], settings=settings, workdir=workdir, progress=progress
@@ -86,10 +84,9 @@ def robustness(
         rows += _scores(
             "training records", f"{len(data) * (1 - proportion) / len(data.classes):.0f}", results, proportion
         )
-    for count in submodules if config["plant"] == "mmc_field" else ():
-        records = min(config["scenario"]["records_per_class"], _SUBMODULE_RECORDS)
-        changes = config["scenario"] | {"submodules": count, "records_per_class": records}
-        rows += again("submodules", count, scenarios.scenario("mmc_field", **changes))
+    if config["plant"] in scenarios.SCENARIOS:
+        for variant in scenarios.scenario(config["plant"], **config["scenario"]).variants():
+            rows += again(*variant)
 
     outcome = Robustness(
         pd.DataFrame(rows, columns=["condition", "level", "method", "accuracy", "records"]),

@@ -67,9 +67,8 @@ def sweep(
     plan = Plan.checked(methods, test_proportions, repeats, seed, settings or {}, all_checkpoints)
     if chunk_size is not None:
         whole_number("chunk_size", chunk_size, least=1)
-    simulated = not isinstance(data, Dataset)
-    config = plan.to_values() | {"plant": scenarios.name_of(data) if simulated else ""}
-    config["scenario"] = json.loads(json.dumps(to_values(data))) if simulated else {}
+    config = plan.to_values() | {"plant": "" if isinstance(data, Dataset) else scenarios.name_of(data)}
+    config["scenario"] = {} if isinstance(data, Dataset) else json.loads(json.dumps(to_values(data)))
     hosts = hosts or Hosts()
     if hosts.index:
         return _assist(plan, config, data if isinstance(data, Dataset) else scenarios.simulate(data), hosts, chunk_size)

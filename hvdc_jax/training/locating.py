@@ -135,7 +135,7 @@ def _positions(data: Dataset) -> np.ndarray:
     positions = pd.to_numeric(given, errors="coerce").to_numpy(float)
     bad = np.flatnonzero(given.notna() & ~((positions >= 0) & (positions <= 100)))
     require(not bad.size, f"position in meta must be 0 to 100 % of the bank, but is not in records {listed(bad)}.")
-    return positions * 100 if data.scenario == "dc_filter_paper" else positions  # That scenario stores fractions.
+    return positions
 
 
 def _check_bank(section: str, rows: pd.DataFrame) -> None:

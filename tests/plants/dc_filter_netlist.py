@@ -16,7 +16,7 @@ from hvdc_jax.plants.dc_filter import circuit, network, transient
 from hvdc_jax.plants.dc_filter.faults import FAULT_POINTS, FaultPoint
 from hvdc_jax.plants.dc_filter.netlist import GROUND, Inductor, Netlist
 from hvdc_jax.plants.dc_filter.parameters import Converter, Filter, Line, Plant
-from hvdc_jax.plants.dc_filter.transient import Case, OperatingState
+from hvdc_jax.plants.dc_filter.transient import FilterCase, OperatingState
 from tests.plants import ngspice
 
 Values = dict[str, float]
@@ -101,7 +101,7 @@ def netlist(
 
 
 @jax.jit
-def _sources_and_start(case: Case) -> tuple[jax.Array, jax.Array]:
+def _sources_and_start(case: FilterCase) -> tuple[jax.Array, jax.Array]:
     emfs = transient.source_phasors(case)
     healthy = jax.tree.map(lambda matrices: matrices[0], case.stages)
     return emfs, network.steady_state(healthy, case.angular_frequencies, emfs[0], np.zeros(1))[0]

@@ -9,13 +9,13 @@ import pytest
 import hvdc_jax as hj
 from hvdc_jax.errors import InputError
 from hvdc_jax.plants.dc_filter import field
-from hvdc_jax.plants.dc_filter.field import FieldScenario
+from hvdc_jax.plants.dc_filter.field import FilterFieldScenario
 from hvdc_jax.plants.dc_filter.measurement import ANALOG_CHANNELS
 from hvdc_jax.plants.dc_filter.transient import waveforms
 from tests.plants import dc_filter_netlist, ngspice
 
 # The fault comes halfway through the stored span.
-SHORT = FieldScenario(seed=5, states=3, fault_time=0.02, stored_from=0.0, stored_until=0.04)
+SHORT = FilterFieldScenario(seed=5, states=3, fault_time=0.02, stored_from=0.0, stored_until=0.04)
 
 
 @pytest.fixture(scope="module")

@@ -62,7 +62,7 @@ def test_the_data_set_is_described_and_survives_the_store(data, tmp_path):
     assert list(data.channels) == TABLE_A1.split()
     assert data.units == ("A",) * 14 + ("",) * 10 + ("kV", "kV", "kA", "kA") * 2
     facts = data.meta.set_index(["wiring", data.labels])
-    assert facts.loc[("C26", "F119"), ["section", "position", "power_pu"]].tolist() == ["C3", 0.15, 0.1]
+    assert facts.loc[("C26", "F119"), ["section", "position", "power_pu"]].tolist() == ["C3", 15, 0.1]
     assert facts.loc[("C36", "F105"), "section"] == "tuning2"
     assert math.isnan(facts.loc[("C36", "F105"), "position"])
 

@@ -9,16 +9,16 @@ import pytest
 
 import hvdc_jax as hj
 from hvdc_jax.data.mmc_names import ARM_LABELS, LABELS, OUTSIDE_EVENTS
-from hvdc_jax.plants.mmc import stations
+from hvdc_jax.plants.mmc import draws
 from hvdc_jax.plants.mmc.circuit import Emergency, advance
-from hvdc_jax.plants.mmc.field import FieldScenario, simulate_labels
-from hvdc_jax.plants.mmc.link import Case, load_flow_state, no_fault, run_period, source_voltage
-from hvdc_jax.plants.mmc.recorder import Recorder, side_by_side
+from hvdc_jax.plants.mmc.field import LinkFieldScenario, simulate_labels
+from hvdc_jax.plants.mmc.link import LinkCase, load_flow_state, no_fault, run_period, source_voltage
+from hvdc_jax.plants.mmc.recorder import LinkRecorder, side_by_side
 from tests.plants import mmc_netlist
 from tests.plants.ngspice import needs_ngspice
 
 NO_ERRORS = dict.fromkeys(("gain_error", "current_offset", "current_noise", "voltage_noise", "frequency_drift"), 0.0)
-EXACT = FieldScenario(
+EXACT = LinkFieldScenario(
     records_per_class=18, sample_interval=2e-4, settling_time=0.2, capacitor_voltages=True, **NO_ERRORS
 )
 CYCLE = 100  # Samples.
@@ -103,7 +103,7 @@ def test_blocking_stops_the_currents_and_a_short_draws_far_more_than_any_load(da
 
 
 def test_sensor_errors_have_their_stated_size(healthy):
-    stated = {name: getattr(FieldScenario(), name) for name in ("current_offset", "current_noise")}
+    stated = {name: getattr(LinkFieldScenario(), name) for name in ("current_offset", "current_noise")}
     error = simulate_labels(dataclasses.replace(EXACT, **stated), healthy.labels).signals - healthy.signals
     rated = np.hypot(800 / 400 / 3, 800 / 220 / np.sqrt(3) / 2)
     assert error[..., :9].std(axis=1).mean() == pytest.approx(0.01 * rated, rel=0.01)
@@ -124,8 +124,8 @@ def test_more_sub_modules_store_the_same_energy_and_ripple_less():
 @needs_ngspice
 def test_unequal_parts_and_pwm_agree_with_ngspice(tmp_path):
     scenario = dataclasses.replace(EXACT, step=2e-6, modulations=("phase_shifted",), least_power=0.6)
-    link = Recorder.of(scenario).link
-    case = stations.draw(scenario, np.random.default_rng(0))[0]
+    link = LinkRecorder.of(scenario).link
+    case = draws.draw(scenario, np.random.default_rng(0))[0]
     case = case._replace(
         fault=case.fault._replace(arm=7, onset=50), parts=case.parts._replace(stiff=False), disturbances=None
     )
@@ -145,9 +145,9 @@ def test_unequal_parts_and_pwm_agree_with_ngspice(tmp_path):
 
 def test_a_blocked_converter_on_shorted_poles_is_a_three_phase_short():
     """Every arm then conducts through its bypassing diodes, so the AC current meets the transformer and half an arm."""
-    link = Recorder.of(EXACT).link
-    circuit, case = link.circuit, side_by_side([stations.draw(EXACT, np.random.default_rng(0))[0]])
-    case = jax.device_put(Case(case.point._replace(frequency=np.float32([50])), no_fault(1)))
+    link = LinkRecorder.of(EXACT).link
+    circuit, case = link.circuit, side_by_side([draws.draw(EXACT, np.random.default_rng(0))[0]])
+    case = jax.device_put(LinkCase(case.point._replace(frequency=np.float32([50])), no_fault(1)))
     emergency = Emergency(np.ones((2, 1), bool), np.full((circuit.cable_sections + 1, 1), 1e3, np.float32))
 
     def period(state, tick):

@@ -94,9 +94,5 @@ def test_contradictory_meta_is_refused(column, value, message):
         hj.train(dataclasses.replace(TEST, meta=meta), "locator")
 
 
-def test_the_config_names_this_method_and_the_paper_scenarios_fractions_become_percent():
+def test_the_config_names_this_method():
     assert table.resolve(hj.load_config("dc_filter_field").methods[0]).fit is locating.fit
-    paper = dataclasses.replace(
-        TEST, scenario="dc_filter_paper", meta=TEST.meta.assign(position=TEST.meta.position / 100)
-    )
-    np.testing.assert_allclose(locating.facts(paper)["position"], locating.facts(TEST)["position"])

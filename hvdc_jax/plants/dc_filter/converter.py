@@ -14,7 +14,7 @@ from hvdc_jax.plants.dc_filter.network import Array
 from hvdc_jax.plants.dc_filter.parameters import Converter
 
 
-class Control(NamedTuple):
+class SetPoints(NamedTuple):
     """One record's set points and converter values, in SI units."""
 
     voltage: float  # From the rectifier's pole to its neutral bus.
@@ -26,12 +26,12 @@ class Control(NamedTuple):
     other_amplitudes: Array
 
 
-def control_for(converter: Converter, power_pu: float, voltage_pu: float) -> Control:
+def control_for(converter: Converter, power_pu: float, voltage_pu: float) -> SetPoints:
     """The tap changer holds the nominal firing angle as far as its range allows."""
     voltage = voltage_pu * converter.rated_voltage
     current = power_pu * converter.rated_power / voltage
     internal_voltage = voltage + converter.commutation_resistance * current
-    return Control(
+    return SetPoints(
         voltage=voltage,
         current=current,
         no_load_voltage=max(
@@ -54,14 +54,14 @@ def twelve_pulse_ripple(order: Array | int, firing: Array | float, overlap: Arra
     return sideband(order + 1) - sideband(order - 1)
 
 
-def angles(control: Control, voltage: Array | float, current: Array | float) -> tuple[jax.Array, jax.Array]:
+def angles(control: SetPoints, voltage: Array | float, current: Array | float) -> tuple[jax.Array, jax.Array]:
     """The firing angle and the overlap at which the rectifier gives this DC voltage and current."""
     drop = control.commutation_resistance * current
     firing = jnp.arccos(jnp.clip((voltage + drop) / control.no_load_voltage, -1, 1))
     return firing, jnp.arccos(jnp.clip((voltage - drop) / control.no_load_voltage, -1, 1)) - firing
 
 
-def mean_emfs(control: Control, healthy: Array, faulted: Array) -> jax.Array:
+def mean_emfs(control: SetPoints, healthy: Array, faulted: Array) -> jax.Array:
     """[before and after the fault, converter] DC EMFs.
 
     Args:
@@ -81,7 +81,7 @@ def mean_emfs(control: Control, healthy: Array, faulted: Array) -> jax.Array:
     return jnp.stack([before, jnp.where(collapses, limiting, holding)])
 
 
-def emf_phasors(control: Control, orders: Array, mean: Array, response: Array) -> jax.Array:
+def emf_phasors(control: SetPoints, orders: Array, mean: Array, response: Array) -> jax.Array:
     """[order, converter] EMFs for `Converter.orders`, from their mean and the terminals' DC response."""
     voltage, current, _ = response @ mean
     firing, overlap = angles(control, voltage, current)

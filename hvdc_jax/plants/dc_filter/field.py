@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,10 +10,10 @@ from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.errors import require
 from hvdc_jax.plants.dc_filter.faults import FAULT_POINTS, FaultPoint, in_bank
 from hvdc_jax.plants.dc_filter.measurement import ANALOG_CHANNELS, UNITS
-from hvdc_jax.plants.dc_filter.parameters import Filter, Plant, Protection, Sensors
-from hvdc_jax.plants.dc_filter.recorder import record_all, recorder_of
-from hvdc_jax.plants.dc_filter.transient import Case, OperatingState, build_case
-from hvdc_jax.plants.fields import check_fields
+from hvdc_jax.plants.dc_filter.parameters import Filter, Plant, Sensors
+from hvdc_jax.plants.dc_filter.recorder import FilterScenario, record_all
+from hvdc_jax.plants.dc_filter.transient import FilterCase, OperatingState, build_case
+from hvdc_jax.plants.fields import HasFields, check_fields
 
 HEALTHY = "normal"
 LABELS = (HEALTHY, *FAULT_POINTS)
@@ -22,9 +22,11 @@ _FILTER_VALUES = ("bank_capacitance", "l1_inductance", "tuning_capacitance", "l2
 _LINE_VALUES = ("resistance_per_km", "inductance_per_km", "capacitance_per_km", "neutral_capacitance")
 _DIFFERENTIAL_INPUTS = [ANALOG_CHANNELS.index(name) for name in ("IZrms", "IZ1Mrms", "IZ2Mrms")]
 
+_Part = TypeVar("_Part", bound=HasFields)
+
 
 @dataclasses.dataclass(frozen=True)
-class FieldScenario:
+class FilterFieldScenario(FilterScenario):
     """`normal` and the 27 fault points in each of `states` random operating states. Times are in seconds.
 
     Attributes:
@@ -40,7 +42,9 @@ class FieldScenario:
         frequency_drift: The frequency is uniform within this many Hz of its nominal value.
     """
 
-    seed: int = 0
+    name = "dc_filter_field"
+    title = "Ground faults in a DC filter, in the field"
+
     states: int = 400
     full_voltage_power_range: tuple[float, ...] = (0.1, 1.0)
     reduced_voltage_power_range: tuple[float, ...] = (0.1, 0.8)
@@ -54,11 +58,7 @@ class FieldScenario:
     fault_time: float = 0.1
     stored_from: float = 1.2
     stored_until: float = 1.3
-    sample_rate: float = 2000.0
-    step: float = 50e-6
-    plant: Plant = dataclasses.field(default_factory=Plant)
     sensors: Sensors = dataclasses.field(default_factory=lambda: Sensors(gain_error=0.01, noise=0.01))
-    protection: Protection = dataclasses.field(default_factory=Protection)
 
     def __post_init__(self) -> None:
         shares = ("reduced_voltage_share", "metallic_return_share")
@@ -77,7 +77,23 @@ class FieldScenario:
             max(self.fault_time, self.stored_from) < self.stored_until,
             f"fault_time and stored_from must be before stored_until, {self.stored_until} s.",
         )
-        recorder_of(self)
+        self.recorder()
+
+    def simulate(self) -> Dataset:
+        """One record for each operating state and label, ordered by state."""
+        labels = LABELS * self.states
+        drawn = [draw(self, index) for index in range(len(labels))]
+        meta = [_facts(self, *record) for record in zip(drawn, labels, strict=True)]
+        return Dataset.from_arrays(
+            record_all(self.recorder(), self.seed, len(labels), lambda k: case_of(drawn[k], labels[k])),
+            labels=labels,
+            sample_rate=self.sample_rate,
+            channels=list(UNITS),
+            units=list(UNITS.values()),
+            groups=[facts["operating_state"] for facts in meta],
+            meta=meta,
+            scenario=self.name,
+        )
 
 
 class Conditions(NamedTuple):
@@ -90,24 +106,7 @@ class Conditions(NamedTuple):
     ratio_errors: np.ndarray  # Of the three transformers that feed the differential.
 
 
-def simulate(scenario: FieldScenario) -> Dataset:
-    """One record for each operating state and label, ordered by state."""
-    labels = LABELS * scenario.states
-    drawn = [draw(scenario, index) for index in range(len(labels))]
-    meta = [_facts(scenario, *record) for record in zip(drawn, labels, strict=True)]
-    return Dataset.from_arrays(
-        record_all(recorder_of(scenario), scenario.seed, len(labels), lambda k: case_of(drawn[k], labels[k])),
-        labels=labels,
-        sample_rate=scenario.sample_rate,
-        channels=list(UNITS),
-        units=list(UNITS.values()),
-        groups=[facts["operating_state"] for facts in meta],
-        meta=meta,
-        scenario="dc_filter_field",
-    )
-
-
-def draw(scenario: FieldScenario, index: int) -> Conditions:
+def draw(scenario: FilterFieldScenario, index: int) -> Conditions:
     """The conditions of one record, from the seed and its index alone."""
     state, member = divmod(index, len(LABELS))
     rng = np.random.default_rng([scenario.seed, state, 1 + member])
@@ -130,7 +129,7 @@ def fault_of(conditions: Conditions, label: str) -> tuple[FaultPoint, float]:
     return point, conditions.fault_resistance
 
 
-def case_of(conditions: Conditions, label: str) -> Case:
+def case_of(conditions: Conditions, label: str) -> FilterCase:
     """The circuit to solve for one record."""
     case = build_case(conditions.plant, conditions.state, *fault_of(conditions, label))
     # Unequal transformers spill a share of the through current into the differential. Without that it would be
@@ -140,7 +139,7 @@ def case_of(conditions: Conditions, label: str) -> Case:
     return case._replace(probes=probes)
 
 
-def _draw_state(scenario: FieldScenario, rng: np.random.Generator) -> OperatingState:
+def _draw_state(scenario: FilterFieldScenario, rng: np.random.Generator) -> OperatingState:
     reduced = rng.random() < scenario.reduced_voltage_share
     low, high = scenario.reduced_voltage_power_range if reduced else scenario.full_voltage_power_range
     return OperatingState(
@@ -150,8 +149,8 @@ def _draw_state(scenario: FieldScenario, rng: np.random.Generator) -> OperatingS
     )
 
 
-def _draw_plant(scenario: FieldScenario, rng: np.random.Generator) -> Plant:
-    def varied(part: Any, names: tuple[str, ...], **others: float) -> Any:
+def _draw_plant(scenario: FilterFieldScenario, rng: np.random.Generator) -> Plant:
+    def varied(part: _Part, names: tuple[str, ...], **others: float) -> _Part:
         values = {name: getattr(part, name) * rng.lognormal(0, scenario.tolerance) for name in names}
         return dataclasses.replace(part, **values, **others)
 
@@ -172,7 +171,7 @@ def _log_uniform(rng: np.random.Generator, limits: tuple[float, ...]) -> float:
     return math.exp(rng.uniform(*np.log(limits)))
 
 
-def _facts(scenario: FieldScenario, conditions: Conditions, label: str) -> dict[str, Any]:
+def _facts(scenario: FilterFieldScenario, conditions: Conditions, label: str) -> dict[str, str | float]:
     point, resistance = fault_of(conditions, label)
     faulty = label != HEALTHY
     return {

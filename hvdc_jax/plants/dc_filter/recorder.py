@@ -1,28 +1,33 @@
-"""Records any number of cases, in batches spread over all devices."""
+"""What both scenarios share: their timing and sensors, and the way from cases to signals."""
 
-import functools
+import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.linalg  # noqa: F401  Loads the LAPACK that JAX calls, so that its threads can be limited.
-from jax.sharding import Mesh, PartitionSpec
 from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
 from hvdc_jax.errors import require
+from hvdc_jax.plants.batches import in_batches
 from hvdc_jax.plants.dc_filter import measurement
-from hvdc_jax.plants.dc_filter.parameters import Protection, Sensors
-from hvdc_jax.plants.dc_filter.transient import Case, waveforms
+from hvdc_jax.plants.dc_filter.network import Array
+from hvdc_jax.plants.dc_filter.parameters import Plant, Protection, Sensors
+from hvdc_jax.plants.dc_filter.transient import FilterCase, waveforms
+from hvdc_jax.plants.fields import whole_ratio
+from hvdc_jax.plants.protocol import Scenario
 from hvdc_jax.runtime import require_memory
 
 RECORDS_PER_DEVICE = 16
 
+_Inputs = tuple[Array, Array, FilterCase]  # The seed, the records' numbers, and their cases.
 
-class Recorder(NamedTuple):
+
+class FilterRecorder(NamedTuple):
     """What all records of a data set share. Sample k is taken at k / sample_rate seconds."""
 
     sample_rate: float
@@ -35,25 +40,39 @@ class Recorder(NamedTuple):
     protection: Protection
 
 
-def recorder_of(scenario: Any) -> Recorder:
-    """The recorder that either scenario's fields describe. It runs on the nominal frequency."""
-    rate, converter = scenario.sample_rate, scenario.plant.converter
-    require(scenario.seed < 2**63, f"seed must be below 2**63, not {scenario.seed}.")
-    highest = max(converter.orders) * converter.frequency
-    require(2 * highest * scenario.step < 1, f"step is too long to carry the source's {highest:g} Hz.")
-    return Recorder(
-        sample_rate=rate,
-        samples_per_cycle=_whole(rate / converter.frequency, "sample_rate / plant.converter.frequency"),
-        steps_per_sample=_whole(1 / (rate * scenario.step), "1 / (sample_rate x step)"),
-        fault_sample=_whole(scenario.fault_time * rate, "fault_time x sample_rate"),
-        first_sample=_whole(scenario.stored_from * rate, "stored_from x sample_rate"),
-        end_sample=_whole(scenario.stored_until * rate, "stored_until x sample_rate"),
-        sensors=scenario.sensors,
-        protection=scenario.protection,
-    )
+@dataclasses.dataclass(frozen=True)
+class FilterScenario(Scenario):
+    """The fields of every scenario of the DC filter. Times are in seconds."""
+
+    seed: int = 0
+    fault_time: float = 1.0
+    stored_from: float = 2.1
+    stored_until: float = 4.1
+    sample_rate: float = 2000.0
+    step: float = 50e-6
+    plant: Plant = dataclasses.field(default_factory=Plant)
+    sensors: Sensors = dataclasses.field(default_factory=Sensors)
+    protection: Protection = dataclasses.field(default_factory=Protection)
+
+    def recorder(self) -> FilterRecorder:
+        """The recorder that the fields describe. It runs on the nominal frequency."""
+        converter, interval = self.plant.converter, ("1 / sample_rate", 1 / self.sample_rate)
+        require(self.seed < 2**63, f"seed must be below 2**63, not {self.seed}.")
+        highest = max(converter.orders) * converter.frequency
+        require(2 * highest * self.step < 1, f"step is too long to carry the source's {highest:g} Hz.")
+        return FilterRecorder(
+            sample_rate=self.sample_rate,
+            samples_per_cycle=whole_ratio("1 / plant.converter.frequency", 1 / converter.frequency, *interval),
+            steps_per_sample=whole_ratio(*interval, "step", self.step),
+            fault_sample=whole_ratio("fault_time", self.fault_time, *interval),
+            first_sample=whole_ratio("stored_from", self.stored_from, *interval),
+            end_sample=whole_ratio("stored_until", self.stored_until, *interval),
+            sensors=self.sensors,
+            protection=self.protection,
+        )
 
 
-def record(recorder: Recorder, key: jax.Array, case: Case) -> jax.Array:
+def record(recorder: FilterRecorder, key: jax.Array, case: FilterCase) -> jax.Array:
     """One record's [sample, channel] float32 signals. The flags also see the time before the stored span."""
     rate, steps, cycle = recorder.sample_rate, recorder.steps_per_sample, recorder.samples_per_cycle
     pieces = waveforms(
@@ -68,48 +87,33 @@ def record(recorder: Recorder, key: jax.Array, case: Case) -> jax.Array:
     return measurement.with_flags(readings, recorder.protection, rate)[recorder.first_sample :]
 
 
-def record_all(recorder: Recorder, seed: int, count: int, case_at: Callable[[int], Case]) -> np.ndarray:
+def record_all(recorder: FilterRecorder, seed: int, count: int, case_at: Callable[[int], FilterCase]) -> np.ndarray:
     """[record, sample, channel] signals. A record's sensor errors depend on the seed and its index alone."""
-    devices = jax.local_devices()[:count]
-    size = len(devices) * min(RECORDS_PER_DEVICE, -(-count // len(devices)))
-    mesh = Mesh(np.array(devices), ("record",))
+    devices = min(len(jax.local_devices()), count)
     shape = count, recorder.end_sample - recorder.first_sample, len(measurement.UNITS)
     # Each device also holds one record's waveforms, at every step and in float64.
-    working = 2 * len(devices) * recorder.end_sample * recorder.steps_per_sample * shape[2]
+    working = 2 * devices * recorder.end_sample * recorder.steps_per_sample * shape[2]
     require_memory(4 * (math.prod(shape) + working), f"Simulating {count} records", "Simulate fewer or shorter ones.")
     signals = np.empty(shape, np.float32)
-    progress = tqdm(total=count, desc="Simulating the DC filter", unit="record", delay=2, disable=None)
+
+    def inputs_of(numbers: np.ndarray) -> _Inputs:
+        cases = jax.tree.map(lambda *values: np.array(values), *map(case_at, numbers.tolist()))
+        return np.array(seed, np.int64), numbers, cases
+
+    per_device = min(RECORDS_PER_DEVICE, -(-count // devices))
     # The matrices are small, and idle BLAS threads would spin on the cores that the devices need.
-    with (
-        progress,
-        threadpool_limits(1, "blas"),
-        jax.enable_x64(True),
-        jax.default_matmul_precision("highest"),
-    ):
-        for start in range(0, count, size):
-            kept = min(size, count - start)
-            cases = [case_at(start + offset) for offset in range(kept)]
-            cases += cases[-1:] * (size - kept)  # Padding spares the last batch a compilation of its own.
-            batch = jax.tree.map(lambda *values: np.array(values), *cases)
-            recorded = _record_batch(recorder, mesh, jax.random.key(seed), start + np.arange(size), batch)
-            signals[start : start + kept] = np.asarray(recorded)[:kept]
-            progress.update(kept)
+    with threadpool_limits(1, "blas"), jax.enable_x64(True), jax.default_matmul_precision("highest"):
+        for rows, recorded in in_batches(_record_batch, recorder, inputs_of, count, per_device, record_axis=0):
+            chex.assert_equal_shape([recorded, signals[rows]])
+            signals[rows] = recorded
     return signals
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _record_batch(recorder: Recorder, mesh: Mesh, key: jax.Array, indices: jax.Array, cases: Case) -> jax.Array:
+def _record_batch(recorder: FilterRecorder, inputs: _Inputs) -> jax.Array:
+    """[record, sample, channel] signals."""
+    seed, numbers, cases = inputs
+    chex.assert_tree_shape_prefix(cases, numbers.shape)
+    keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(seed), numbers)
     # A CPU core is fastest on one record at a time, and an accelerator on many.
-    together = None if mesh.devices[0].platform == "cpu" else RECORDS_PER_DEVICE
-
-    def on_device(keys: jax.Array, cases: Case) -> jax.Array:
-        return jax.lax.map(lambda pair: record(recorder, *pair), (keys, cases), batch_size=together)
-
-    keys = jax.vmap(jax.random.fold_in, (None, 0))(key, indices)
-    split = PartitionSpec("record")
-    return jax.shard_map(on_device, mesh=mesh, in_specs=split, out_specs=split, check_vma=False)(keys, cases)
-
-
-def _whole(value: float, name: str) -> int:
-    require(math.isclose(value, round(value), rel_tol=1e-9), f"{name} must be a whole number, not {value:.9g}.")
-    return round(value)
+    together = None if jax.default_backend() == "cpu" else RECORDS_PER_DEVICE
+    return jax.lax.map(lambda pair: record(recorder, *pair), (keys, cases), batch_size=together)

@@ -2,28 +2,30 @@
 
 import dataclasses
 import itertools
-from typing import Any
 
 from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.errors import require, unknown_name
 from hvdc_jax.plants.dc_filter.faults import FAULT_POINTS
 from hvdc_jax.plants.dc_filter.measurement import UNITS
-from hvdc_jax.plants.dc_filter.parameters import Plant, Protection, Sensors
-from hvdc_jax.plants.dc_filter.recorder import Recorder, record_all, recorder_of
-from hvdc_jax.plants.dc_filter.transient import Case, OperatingState, build_case
+from hvdc_jax.plants.dc_filter.published import DC_FILTER_PAPER
+from hvdc_jax.plants.dc_filter.recorder import FilterScenario, record_all
+from hvdc_jax.plants.dc_filter.transient import FilterCase, OperatingState, build_case
 from hvdc_jax.plants.fields import check_fields
 
 _TENTHS = tuple(tenth / 10 for tenth in range(1, 11))
 
 
 @dataclasses.dataclass(frozen=True)
-class PaperScenario:
+class PaperScenario(FilterScenario):
     """26 operating states x 27 fault points in one fixed plant. Times are in seconds, powers in pu.
 
     The seed draws the sensor errors, and nothing else. Nothing after `stored_until` is computed.
     """
 
-    seed: int = 0
+    name = "dc_filter_paper"
+    title = "Ground faults in a DC filter"
+    paper = DC_FILTER_PAPER
+
     metallic_full_voltage_powers: tuple[float, ...] = _TENTHS
     metallic_reduced_voltage_powers: tuple[float, ...] = _TENTHS[:8]
     ground_full_voltage_powers: tuple[float, ...] = ()
@@ -31,15 +33,7 @@ class PaperScenario:
     reduced_voltage_pu: float = 0.7
     fault_points: tuple[str, ...] = tuple(FAULT_POINTS)
     fault_resistance: float = 0.01
-    fault_time: float = 1.0
     duration: float = 5.0
-    stored_from: float = 2.1
-    stored_until: float = 4.1
-    sample_rate: float = 2000.0
-    step: float = 50e-6
-    plant: Plant = dataclasses.field(default_factory=Plant)
-    sensors: Sensors = dataclasses.field(default_factory=Sensors)
-    protection: Protection = dataclasses.field(default_factory=Protection)
 
     def __post_init__(self) -> None:
         check_fields(self, may_be_zero={"seed", "fault_time", "stored_from"})
@@ -66,15 +60,15 @@ class PaperScenario:
             *(OperatingState(power, reduced, False) for power in self.ground_reduced_voltage_powers),
         ]
 
-    def recorder(self) -> Recorder:
-        return recorder_of(self)
+    def simulate(self) -> Dataset:
+        return simulate(self)
 
 
 def simulate(scenario: PaperScenario) -> Dataset:
     """One record for each operating state and fault point, ordered by state."""
     records = list(itertools.product(scenario.operating_states(), scenario.fault_points))
 
-    def case_at(index: int) -> Case:
+    def case_at(index: int) -> FilterCase:
         state, label = records[index]
         return build_case(scenario.plant, state, FAULT_POINTS[label], scenario.fault_resistance)
 
@@ -85,15 +79,15 @@ def simulate(scenario: PaperScenario) -> Dataset:
         channels=list(UNITS),
         units=list(UNITS.values()),
         meta=[_facts(scenario, state, label) for state, label in records],
-        scenario="dc_filter_paper",
+        scenario=scenario.name,
     )
 
 
-def _facts(scenario: PaperScenario, state: OperatingState, label: str) -> dict[str, Any]:
+def _facts(scenario: PaperScenario, state: OperatingState, label: str) -> dict[str, str | float]:
     return {
         **state.facts(),
         "section": FAULT_POINTS[label].section,
-        "position": FAULT_POINTS[label].position,
+        "position": 100 * FAULT_POINTS[label].position,
         "fault_resistance": float(scenario.fault_resistance),
         "fault_time": float(scenario.fault_time),
         "stored_from": float(scenario.stored_from),

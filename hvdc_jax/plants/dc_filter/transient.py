@@ -31,18 +31,18 @@ class OperatingState(NamedTuple):
         }
 
 
-class Case(NamedTuple):
+class FilterCase(NamedTuple):
     """Every value that can differ between records. Stack cases to make a batch."""
 
     stages: Network  # With a leading axis: healthy, then faulted.
     probes: Array  # [analog channel, unknown]
     terminals: Array  # [3, unknown]
-    control: converter.Control
+    control: converter.SetPoints
     orders: Array
     angular_frequencies: Array
 
 
-def build_case(plant: Plant, state: OperatingState, point: FaultPoint, fault_resistance: float) -> Case:
+def build_case(plant: Plant, state: OperatingState, point: FaultPoint, fault_resistance: float) -> FilterCase:
     """An infinite `fault_resistance` leaves the plant healthy."""
     elements = circuit.healthy_elements(plant, state.metallic_return, point)
     healthy = Netlist(elements)
@@ -50,7 +50,7 @@ def build_case(plant: Plant, state: OperatingState, point: FaultPoint, fault_res
     stages = healthy.network(circuit.SOURCES), faulted.network(circuit.SOURCES)
     probes = circuit.probes(healthy)
     orders = np.array(plant.converter.orders, dtype=float)
-    return Case(
+    return FilterCase(
         stages=Network(*map(np.stack, zip(*stages, strict=True))),
         probes=np.array([probes[name] for name in ANALOG_CHANNELS]),
         terminals=circuit.terminals(healthy),
@@ -60,7 +60,7 @@ def build_case(plant: Plant, state: OperatingState, point: FaultPoint, fault_res
     )
 
 
-def source_phasors(case: Case) -> jax.Array:
+def source_phasors(case: FilterCase) -> jax.Array:
     """[stage, order, converter] EMFs."""
     responses = jax.lax.map(lambda stage: case.terminals @ network.phasor_response(stage, 0.0).real, case.stages)
     means = converter.mean_emfs(case.control, *responses)
@@ -68,7 +68,7 @@ def source_phasors(case: Case) -> jax.Array:
 
 
 def waveforms(
-    case: Case, step: float, fault_time: float, steps_before: int, steps_after: int
+    case: FilterCase, step: float, fault_time: float, steps_before: int, steps_after: int
 ) -> tuple[jax.Array, jax.Array]:
     """[step, analog channel] instantaneous values up to and including `fault_time`, and those after it."""
     frequencies, emfs = case.angular_frequencies, source_phasors(case)

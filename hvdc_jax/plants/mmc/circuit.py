@@ -8,13 +8,14 @@ The method is leapfrog: currents move charge, then voltages drive currents. It i
 order in the inductors and capacitors, and adds no damping of its own.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hvdc_jax.plants.mmc.frames import ARM_AXES, AT_GRID, PHASES, SIDE_SIGN, SIDES, total
+from hvdc_jax.plants.mmc.frames import ARM_AXES, AT_GRID, PHASES, SIDE_SIGN, SIDES, Array, Value, total
 from hvdc_jax.plants.mmc.parameters import Circuit
 
 NEVER = np.iinfo(np.int32).max
@@ -41,10 +42,10 @@ class Fault(NamedTuple):
 class Parts(NamedTuple):
     """How each record's circuit departs from `Circuit`. Sizes are factors, and the defaults are the nominal."""
 
-    capacitance: Any = 1.0  # [submodule, side, phase, terminal, record]
-    arm_inductance: Any = np.ones((len(SIDES), 1, 1, 1), np.float32)  # [side, phase, terminal, record]
-    cable_length: Any = 1.0  # [record]
-    stiff: Any = False  # [record]: an ideal DC source stands in for the cable.
+    capacitance: Value = 1.0  # [submodule, side, phase, terminal, record]
+    arm_inductance: Array = np.ones((len(SIDES), 1, 1, 1), np.float32)  # [side, phase, terminal, record]
+    cable_length: Value = 1.0  # [record]
+    stiff: Array | bool = False  # [record]: an ideal DC source stands in for the cable.
 
 
 class Emergency(NamedTuple):
@@ -57,10 +58,10 @@ class Emergency(NamedTuple):
 class _Inductors(NamedTuple):
     """Each leg as its two currents meet it."""
 
-    per_loop: Any  # 1/H from pole to pole.
-    per_phase: Any  # 1/H through the transformer, then the two arms in parallel.
-    share: Any  # [side, ...] of a change in the AC current that each arm takes.
-    star_weight: Any  # How much each phase moves the star point.
+    per_loop: Value  # 1/H from pole to pole.
+    per_phase: Value  # 1/H through the transformer, then the two arms in parallel.
+    share: Array  # [side, ...] of a change in the AC current that each arm takes.
+    star_weight: Value  # How much each phase moves the star point.
 
     @classmethod
     def of(cls, circuit: Circuit, parts: Parts) -> "_Inductors":
@@ -82,7 +83,7 @@ class _Inductors(NamedTuple):
         return (upper + lower) * self.per_loop + SIDE_SIGN * self.share * ((ac_drive - star_point) * self.per_phase)
 
     @property
-    def own_slope(self) -> Any:
+    def own_slope(self) -> Value:
         """di/dt of each arm for a volt in that arm alone."""
         return self.per_loop + self.share**2 * self.per_phase * (1 - self.star_weight)
 
@@ -112,7 +113,7 @@ def dc_voltage(cable_voltage: jax.Array) -> jax.Array:
     return jnp.where(AT_GRID, cable_voltage[-1], cable_voltage[0])
 
 
-def cable_section(circuit: Circuit, length: Any) -> tuple[Any, Any, Any]:
+def cable_section(circuit: Circuit, length: Value) -> tuple[Value, Value, Value]:
     """A pi section's loop resistance and inductance, and each node's capacitance from pole to pole."""
     km = length * circuit.cable_km / circuit.cable_sections
     share = np.array([0.5, *[1.0] * (circuit.cable_sections - 1), 0.5], np.float32)[:, None]
@@ -123,7 +124,7 @@ def cable_section(circuit: Circuit, length: Any) -> tuple[Any, Any, Any]:
     )
 
 
-def is_bypassed(circuit: Circuit, capacitor_voltage: jax.Array) -> Any:
+def is_bypassed(circuit: Circuit, capacitor_voltage: jax.Array) -> jax.Array | np.bool_:
     """A sub-module that has shorted itself out keeps its voltage, which is therefore all the state it needs."""
     if not circuit.bypass_level:
         return np.False_
@@ -148,6 +149,8 @@ def advance(
     voltages at the period's start and end. Beside the new state comes each record's first step at which
     actual and commanded insertion differ, or NEVER.
     """
+    chex.assert_shape([gates, state.capacitor_voltage], (circuit.submodules, *ARM_AXES, None))
+    chex.assert_shape(state.arm_current, gates.shape[1:])
     parts = parts or Parts()
     inductors, own_elastance = _Inductors.of(circuit, parts), 1 / (circuit.capacitance * parts.capacitance)
     in_service = ~is_bypassed(circuit, state.capacitor_voltage)

@@ -4,13 +4,13 @@ The wind farm's end holds the active power and the grid's end the DC voltage. Bo
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from hvdc_jax.plants.mmc.circuit import CircuitState, ac_current, circulating_current, dc_voltage
-from hvdc_jax.plants.mmc.frames import AT_GRID, SIDE_SIGN, TOWARDS_AC, Frame, total
+from hvdc_jax.plants.mmc.frames import AT_GRID, SIDE_SIGN, TOWARDS_AC, Array, Frame, Value, total
 from hvdc_jax.plants.mmc.parameters import Circuit, Control
 
 # Each PI controller's corner, as a fraction of its bandwidth. A quarter damps the loop critically.
@@ -32,16 +32,16 @@ class OperatingPoint(NamedTuple):
 class Tuning(NamedTuple):
     """How each record's controller departs from `Control`. Each field is [record]; the defaults change nothing."""
 
-    pll: Any = 1.0  # This and the next five are factors on a bandwidth, or on the damping resistance.
-    current: Any = 1.0
-    circulating: Any = 1.0
-    power: Any = 1.0
-    dc_voltage: Any = 1.0
-    dc_damping: Any = 1.0
-    leg_damping: Any = 0.0  # Ohms that each arm emulates against currents from leg to leg.
-    feedforward: Any = 0.0  # The share of the power order that goes straight to the current loop.
-    compensation: Any = 0.0  # The share of an arm's capacitor ripple that its insertion index corrects for.
-    third_harmonic: Any = 0.0  # 1 centres the three AC voltages between the poles, as space vectors do.
+    pll: Value = 1.0  # This and the next five are factors on a bandwidth, or on the damping resistance.
+    current: Value = 1.0
+    circulating: Value = 1.0
+    power: Value = 1.0
+    dc_voltage: Value = 1.0
+    dc_damping: Value = 1.0
+    leg_damping: Value = 0.0  # Ohms that each arm emulates against currents from leg to leg.
+    feedforward: Value = 0.0  # The share of the power order that goes straight to the current loop.
+    compensation: Value = 0.0  # The share of an arm's capacitor ripple that its insertion index corrects for.
+    third_harmonic: Value = 0.0  # 1 centres the three AC voltages between the poles, as space vectors do.
 
 
 class ControlState(NamedTuple):
@@ -67,7 +67,7 @@ def regulate(
     measured: CircuitState,
     source_voltage: jax.Array,
     tuning: Tuning | None = None,
-    stiff: Any = False,
+    stiff: Array | bool = False,
 ) -> tuple[ControlState, jax.Array]:
     """One control period. Returns the new state and each arm's insertion index, nominally 0 to 1.
 
@@ -92,7 +92,7 @@ def regulate(
     return state, (point.dc_voltage / 2 - phases * SIDE_SIGN - leg_drive) / available
 
 
-def holds_dc_voltage(stiff: Any) -> Any:
+def holds_dc_voltage(stiff: Array | bool) -> Value:
     """[terminal, record]"""
     return AT_GRID & jnp.logical_not(stiff)
 
@@ -106,7 +106,7 @@ def ac_power(voltage: _DQ, current: _DQ) -> tuple[jax.Array, jax.Array]:
 
 
 def _pi(
-    control: Control, bandwidth: Any, inertia: float, integral: jax.Array, error: jax.Array
+    control: Control, bandwidth: Value, inertia: float, integral: jax.Array, error: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     """The new integral and the output of a PI controller, tuned for the plant 1 / (inertia s)."""
     proportional = bandwidth * inertia * error
@@ -135,7 +135,7 @@ def _outer_loops(
     voltage: _DQ,
     current: _DQ,
     pole_to_pole: jax.Array,
-    stiff: Any,
+    stiff: Array | bool,
 ) -> tuple[ControlState, _DQ]:
     """The references of the AC current."""
     watts_per_amp = 1.5 * circuit.peak_phase_voltage

@@ -13,6 +13,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+Array = jax.Array | np.ndarray
+Value = Array | float  # A plain number stands for the same value in every record.
+
 SIDES = ("upper", "lower")
 PHASES = ("a", "b", "c")
 TERMINALS = ("wind_farm", "grid")

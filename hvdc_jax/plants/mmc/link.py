@@ -11,12 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from hvdc_jax.errors import require
+from hvdc_jax.plants.fields import whole_ratio
 from hvdc_jax.plants.mmc.circuit import NEVER, CircuitState, Fault, Parts, ac_current, advance, dc_voltage
 from hvdc_jax.plants.mmc.control import ControlState, OperatingPoint, Tuning, ac_power, holds_dc_voltage, regulate
 from hvdc_jax.plants.mmc.events import Disturbances, Trip
 from hvdc_jax.plants.mmc.frames import ARM_AXES, AT_GRID, SIDE_SIGN, TOWARDS_AC, Frame
 from hvdc_jax.plants.mmc.modulation import Scheme, nearest_level_gates, scheme_gates
-from hvdc_jax.plants.mmc.parameters import Circuit, Control, whole_ratio
+from hvdc_jax.plants.mmc.parameters import Circuit, Control
 
 Reading = TypeVar("Reading")
 
@@ -37,7 +38,7 @@ class Link:
         return whole_ratio("control.period", self.control.period, "step", self.step)
 
 
-class Case(NamedTuple):
+class LinkCase(NamedTuple):
     """All that differs between records. What is left out is nominal, and costs nothing."""
 
     point: OperatingPoint
@@ -69,13 +70,13 @@ def source_angle(link: Link, point: OperatingPoint, tick: jax.Array | int) -> ja
     return point.phase + math.tau * (cycles - jnp.round(cycles))
 
 
-def source_voltage(link: Link, case: Case, tick: jax.Array | int) -> jax.Array:
+def source_voltage(link: Link, case: LinkCase, tick: jax.Array | int) -> jax.Array:
     """[phase, terminal, record]: the voltages of the AC sources."""
     voltage = link.circuit.peak_phase_voltage * Frame.at(source_angle(link, case.point, tick)).cos
     return voltage if case.disturbances is None else voltage * case.disturbances.retained(_seconds(link, tick))
 
 
-def load_flow_state(link: Link, case: Case, tick: jax.Array | int) -> LinkState:
+def load_flow_state(link: Link, case: LinkCase, tick: jax.Array | int) -> LinkState:
     """The steady state without ripple or converter losses, from which the link soon settles."""
     circuit, point, records = link.circuit, case.point, len(case.point.power)
     zeros = jnp.zeros((len(AT_GRID), records), jnp.float32)
@@ -106,7 +107,7 @@ def load_flow_state(link: Link, case: Case, tick: jax.Array | int) -> LinkState:
     )
 
 
-def run_period(link: Link, case: Case, state: LinkState, tick: jax.Array) -> tuple[LinkState, jax.Array]:
+def run_period(link: Link, case: LinkCase, state: LinkState, tick: jax.Array) -> tuple[LinkState, jax.Array]:
     """One control period. Returns the state at its end and the gates that it held."""
     circuit, time, steps = link.circuit, _seconds(link, tick), link.steps_per_period
     sources = source_voltage(link, case, tick), source_voltage(link, case, tick + 1)
@@ -138,7 +139,7 @@ def run_period(link: Link, case: Case, state: LinkState, tick: jax.Array) -> tup
 
 def run(
     link: Link,
-    case: Case,
+    case: LinkCase,
     state: LinkState,
     measure: Callable[[CircuitState, jax.Array], Reading],
     samples: int,
@@ -186,7 +187,7 @@ def _settle(link: Link, point: OperatingPoint, periods: int) -> tuple[LinkState,
             "DC voltage": dc_voltage(state.cable_voltage)[1] / point.dc_voltage - 1,
         }
 
-    healthy = Case(point, no_fault(len(point.power)))
+    healthy = LinkCase(point, no_fault(len(point.power)))
     start = load_flow_state(link, healthy, -periods)
     state, history = run(link, healthy, start, deviations, periods + 1, first_tick=-periods)
     cycle = round(1 / (circuit.frequency * link.control.period))

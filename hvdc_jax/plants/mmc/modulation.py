@@ -1,13 +1,13 @@
 """From each arm's insertion index to its gates: how many sub-modules to insert, and which."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from hvdc_jax.plants.mmc.circuit import CircuitState, is_bypassed
-from hvdc_jax.plants.mmc.frames import SIDE_SIGN, total
+from hvdc_jax.plants.mmc.frames import SIDE_SIGN, Value, total
 from hvdc_jax.plants.mmc.parameters import Circuit
 
 _MOST_COMPARED = 24  # With more sub-modules, comparing each with every other costs more than a search.
@@ -30,7 +30,7 @@ def nearest_level_gates(insertion_index: jax.Array, capacitor_voltage: jax.Array
 
 
 def scheme_gates(
-    circuit: Circuit, scheme: Scheme, insertion_index: jax.Array, measured: CircuitState, last: jax.Array, time: Any
+    circuit: Circuit, scheme: Scheme, insertion_index: jax.Array, measured: CircuitState, last: jax.Array, time: Value
 ) -> jax.Array:
     """The gates under each record's own scheme, given the `last` ones. A bypassed sub-module is passed over."""
     count, voltage = circuit.submodules, measured.capacitor_voltage

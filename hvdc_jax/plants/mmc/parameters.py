@@ -69,13 +69,3 @@ class Control:
 
     def __post_init__(self) -> None:
         check_fields(self, may_be_zero=("circulating_bandwidth", "dc_damping_resistance"))
-
-
-def whole_ratio(span_name: str, span: float, unit_name: str, unit: float) -> int:
-    """How many units make the span. It must be a whole number of them."""
-    count = round(span / unit)
-    require(
-        math.isclose(count * unit, span, rel_tol=1e-6),
-        f"{span_name} ({span:g} s) must be a whole multiple of {unit_name} ({unit:g} s).",
-    )
-    return count

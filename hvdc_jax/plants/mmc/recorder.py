@@ -1,8 +1,10 @@
 """What both scenarios share: from cases to the signals and facts of one terminal of each."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,15 +13,41 @@ import pandas as pd
 from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.data.mmc_names import ARM_LABELS, ARMS, CURRENTS, HEALTHY, LABELS, SWITCHES, capacitor_channel
 from hvdc_jax.errors import listed, require, unknown_name
-from hvdc_jax.plants.mmc.batches import in_batches
+from hvdc_jax.plants.batches import in_batches
+from hvdc_jax.plants.fields import whole_ratio
 from hvdc_jax.plants.mmc.circuit import NEVER, CircuitState, Fault, ac_current, is_bypassed
-from hvdc_jax.plants.mmc.frames import TERMINALS
-from hvdc_jax.plants.mmc.link import Case, Link, LinkState, load_flow_state, run
-from hvdc_jax.plants.mmc.parameters import whole_ratio
+from hvdc_jax.plants.mmc.frames import TERMINALS, Array
+from hvdc_jax.plants.mmc.link import Link, LinkCase, LinkState, load_flow_state, run
+from hvdc_jax.plants.mmc.parameters import Circuit, Control
+from hvdc_jax.plants.protocol import Scenario
 from hvdc_jax.runtime import require_memory
 
+# On a CPU a batch should fill the vector lanes and stay in the cache; an accelerator wants far more.
+_CPU_BATCH, _VECTOR_LANES, _ACCELERATOR_BATCH = 64, 16, 1024
+_MOST_SUBMODULES_IN_CPU_BATCH = 32
 
-class Recorder(NamedTuple):
+Tree = TypeVar("Tree")
+_Inputs = tuple[LinkCase, Array, LinkState | None]  # With whether each record is of the grid's end, and its start.
+
+
+@dataclasses.dataclass(frozen=True)
+class LinkScenario(Scenario):
+    """The fields of every scenario of the link. Times are in seconds."""
+
+    records_per_class: int = 100
+    seed: int = 0
+    duration: float = 0.1
+    sample_interval: float = 20e-6
+    step: float = 2e-6
+    settling_time: float = 0.5  # Before t = 0.
+    earliest_onset: float = 0.03
+    latest_onset: float = 0.07
+    capacitor_voltages: bool = False  # Whether to add a channel for each capacitor of the terminal.
+    circuit: Circuit = dataclasses.field(default_factory=Circuit)
+    control: Control = dataclasses.field(default_factory=Control)
+
+
+class LinkRecorder(NamedTuple):
     """The part of a scenario that is compiled, so that another seed or operating point reuses the program."""
 
     link: Link
@@ -29,7 +57,7 @@ class Recorder(NamedTuple):
     capacitor_voltages: bool
 
     @classmethod
-    def of(cls, scenario: Any) -> "Recorder":
+    def of(cls, scenario: LinkScenario) -> "LinkRecorder":
         """Checks that the scenario's time spans divide each other, and that its onsets lie within a record."""
         interval, period = scenario.sample_interval, scenario.control.period
         link = Link(scenario.circuit, scenario.control, scenario.step)
@@ -50,6 +78,13 @@ class Recorder(NamedTuple):
     @property
     def sample_rate(self) -> float:
         return round(1 / (self.periods_per_sample * self.link.control.period), 6)
+
+    @property
+    def batch_size(self) -> int:
+        """For one device. It does not follow the count of records: rounding would, and the switching instants."""
+        if jax.default_backend() != "cpu":
+            return _ACCELERATOR_BATCH
+        return _CPU_BATCH if self.link.circuit.submodules <= _MOST_SUBMODULES_IN_CPU_BATCH else _VECTOR_LANES
 
     @property
     def channels(self) -> dict[str, str]:
@@ -75,7 +110,7 @@ class Recorder(NamedTuple):
         )
 
 
-class Batch(NamedTuple):
+class Recorded(NamedTuple):
     """Some records, without sensor errors. Times are in seconds, and NaN for what did not happen."""
 
     rows: slice
@@ -84,24 +119,32 @@ class Batch(NamedTuple):
     bypass: np.ndarray  # When a sub-module of the recorded terminal first shorted itself out.
 
 
-def record_all(recorder: Recorder, case: Case, at_grid: np.ndarray, start: LinkState | None = None) -> Iterator[Batch]:
+def record_all(
+    recorder: LinkRecorder, case: LinkCase, at_grid: np.ndarray, start: LinkState | None = None
+) -> Iterator[Recorded]:
     """Records one terminal of each case from t = 0. Without a `start`, each first settles on its own."""
-    large = recorder.link.circuit.submodules > 32
-    for rows, (readings, exposure, bypass, is_sound) in in_batches(_record, recorder, (case, at_grid, start), large):
+    inputs = jax.tree.map(np.asarray, (case, at_grid, start))
+    chex.assert_tree_shape_suffix(inputs, at_grid.shape)
+
+    def inputs_of(numbers: np.ndarray) -> _Inputs:
+        return jax.tree.map(lambda x: x[..., numbers], inputs)
+
+    batches = in_batches(_record, recorder, inputs_of, len(at_grid), recorder.batch_size, record_axis=-1)
+    for rows, (readings, exposure, bypass, is_sound) in batches:
         require(
             is_sound.all(),
             f"The simulation diverged in records {listed(rows.start + np.flatnonzero(~is_sound))}. Shorten step, or"
             " check the circuit and control values.",
         )
-        yield Batch(
+        yield Recorded(
             rows,
-            np.moveaxis(readings, -1, 0),
+            np.transpose(readings, (2, 0, 1)),
             np.where(exposure < NEVER, exposure * recorder.link.step, np.nan).round(12),
             np.where(bypass < recorder.samples, bypass / recorder.sample_rate, np.nan).round(12),
         )
 
 
-def draw_fault(scenario: Any, generator: np.random.Generator) -> Fault:
+def draw_fault(scenario: LinkScenario, generator: np.random.Generator) -> Fault:
     """What chance decides about one record's fault. `placed` gives it an arm, or takes it away."""
     onset = generator.uniform(scenario.earliest_onset, scenario.latest_onset) / scenario.control.period
     values = 0, generator.integers(scenario.circuit.submodules), generator.random() < 0.5, round(onset)
@@ -117,7 +160,7 @@ def placed(fault: Fault, labels: np.ndarray, at_grid: np.ndarray) -> Fault:
     return fault._replace(arm=jnp.asarray(arm, jnp.int32), onset=jnp.asarray(onset, jnp.int32))
 
 
-def fault_facts(recorder: Recorder, fault: Fault) -> dict[str, np.ndarray]:
+def fault_facts(recorder: LinkRecorder, fault: Fault) -> dict[str, np.ndarray]:
     """Columns of `meta`."""
     submodule, t1_open, onset = map(np.asarray, fault[1:])
     is_faulty = onset != NEVER
@@ -128,7 +171,7 @@ def fault_facts(recorder: Recorder, fault: Fault) -> dict[str, np.ndarray]:
     }
 
 
-def side_by_side(records: list[Any]) -> Any:
+def side_by_side(records: Sequence[Tree]) -> Tree:
     """One tree of arrays with a last axis of records, from a tree for each."""
     return jax.tree.map(lambda *leaves: _narrowed(np.stack(leaves, -1)), *records)
 
@@ -137,7 +180,7 @@ def _narrowed(values: np.ndarray) -> np.ndarray:
     return values.astype({"f": np.float32, "i": np.int32}.get(values.dtype.kind, values.dtype))
 
 
-def _record(recorder: Recorder, inputs: tuple[Case, jax.Array, LinkState | None]) -> tuple[jax.Array, ...]:
+def _record(recorder: LinkRecorder, inputs: _Inputs) -> tuple[Array, ...]:
     """[time, channel, record] in kA and kV; the first exposure; the samples before a bypass; whether all is finite."""
     (case, at_grid, start), link = inputs, recorder.link
 

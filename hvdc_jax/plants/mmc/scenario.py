@@ -13,31 +13,32 @@ from hvdc_jax.errors import require, unknown_name
 from hvdc_jax.plants.fields import check_fields
 from hvdc_jax.plants.mmc.control import OperatingPoint
 from hvdc_jax.plants.mmc.frames import ARM_AXES, TERMINALS
-from hvdc_jax.plants.mmc.link import Case, settle
-from hvdc_jax.plants.mmc.parameters import Circuit, Control
-from hvdc_jax.plants.mmc.recorder import Recorder, draw_fault, fault_facts, placed, record_all, side_by_side
+from hvdc_jax.plants.mmc.link import LinkCase, settle
+from hvdc_jax.plants.mmc.published import MMC_PAPER
+from hvdc_jax.plants.mmc.recorder import (
+    LinkRecorder,
+    LinkScenario,
+    draw_fault,
+    fault_facts,
+    placed,
+    record_all,
+    side_by_side,
+)
 
 
 @dataclasses.dataclass(frozen=True)
-class PaperScenario:
+class PaperScenario(LinkScenario):
     """What to simulate, in SI units. docs/mmc-plant.md describes each field."""
 
-    records_per_class: int = 100
-    seed: int = 0
+    name = "mmc_paper"
+    title = "Open-circuit faults in an MMC"
+    paper = MMC_PAPER
+
     terminal: str = "grid"  # The one that is faulted and recorded: "grid" or "wind_farm".
-    duration: float = 0.1
-    sample_interval: float = 20e-6
-    step: float = 2e-6
-    settling_time: float = 0.5  # Before t = 0.
-    earliest_onset: float = 0.03
-    latest_onset: float = 0.07
     power: float = 400e6  # From the wind farm into the link.
     reactive_power: float = 0.0  # From each converter into its AC source.
     capacitor_spread: float = 0.02  # At t = 0 each capacitor's voltage is moved by up to this fraction.
     current_noise: float = 2.0  # RMS, on every current channel.
-    capacitor_voltages: bool = False  # Whether to add a channel for each capacitor of the terminal.
-    circuit: Circuit = dataclasses.field(default_factory=Circuit)
-    control: Control = dataclasses.field(default_factory=Control)
 
     def __post_init__(self) -> None:
         check_fields(
@@ -52,7 +53,10 @@ class PaperScenario:
             math.hypot(self.power, self.reactive_power) <= self.circuit.rated_power,
             f"power and reactive_power together exceed circuit.rated_power, {self.circuit.rated_power:g} VA.",
         )
-        Recorder.of(self)
+        LinkRecorder.of(self)
+
+    def simulate(self) -> Dataset:
+        return simulate(self)
 
 
 def simulate(scenario: PaperScenario) -> Dataset:
@@ -62,7 +66,7 @@ def simulate(scenario: PaperScenario) -> Dataset:
 
 def simulate_labels(scenario: PaperScenario, labels: np.ndarray) -> Dataset:
     """Simulates a record for each of these labels. Record k's random numbers depend on (seed, k) alone."""
-    recorder, circuit, spread = Recorder.of(scenario), scenario.circuit, scenario.capacitor_spread
+    recorder, circuit, spread = LinkRecorder.of(scenario), scenario.circuit, scenario.capacitor_spread
     signals = recorder.blank(len(labels))
     generators = [np.random.default_rng([scenario.seed, record]) for record in range(len(labels))]
     at_grid = np.full(len(labels), scenario.terminal == "grid")
@@ -77,7 +81,7 @@ def simulate_labels(scenario: PaperScenario, labels: np.ndarray) -> Dataset:
     state = state._replace(circuit=state.circuit._replace(capacitor_voltage=state.circuit.capacitor_voltage * scale))
 
     exposure = np.empty(len(labels))
-    for batch in record_all(recorder, Case(point, fault), at_grid, state):
+    for batch in record_all(recorder, LinkCase(point, fault), at_grid, state):
         signals[batch.rows], exposure[batch.rows] = batch.signals, batch.first_exposure
         for record, generator in zip(signals[batch.rows], generators[batch.rows], strict=True):
             noise = generator.standard_normal((recorder.samples, len(CURRENTS)), np.float32)
@@ -90,4 +94,4 @@ def simulate_labels(scenario: PaperScenario, labels: np.ndarray) -> Dataset:
         **fault_facts(recorder, fault),
         "first_exposure": exposure,
     }
-    return recorder.dataset(signals, labels, pd.DataFrame(facts), "mmc_paper")
+    return recorder.dataset(signals, labels, pd.DataFrame(facts), scenario.name)

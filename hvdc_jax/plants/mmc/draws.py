@@ -4,33 +4,31 @@ docs/mmc-plant.md lists the ranges. Every record makes the same draws, so no cho
 """
 
 import math
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hvdc_jax.plants.mmc.circuit import NEVER, Parts
+from hvdc_jax.plants.mmc.conditions import FieldConditions
 from hvdc_jax.plants.mmc.control import OperatingPoint, Tuning
 from hvdc_jax.plants.mmc.events import Disturbances, Trip
 from hvdc_jax.plants.mmc.frames import ARM_AXES, PHASES, TERMINALS
-from hvdc_jax.plants.mmc.link import Case
+from hvdc_jax.plants.mmc.link import LinkCase
 from hvdc_jax.plants.mmc.modulation import Scheme
 from hvdc_jax.plants.mmc.recorder import draw_fault
 
-if TYPE_CHECKING:
-    from hvdc_jax.plants.mmc.field import FieldScenario
-
-MODULATIONS = ("nearest_level", "phase_shifted")
 _DISTURBANCES = ("power_step", "power_ramp", "balanced_sag", "unbalanced_sag", "dc_voltage_step")
 _MOST_POWER_CHANGE, _DEEPEST_SAG, _DC_STEP = 0.5, 0.5, 0.05
 
 
-def draw(scenario: "FieldScenario", generator: np.random.Generator, outside: str = "") -> tuple[Case, dict[str, Any]]:
+def draw(
+    scenario: FieldConditions, generator: np.random.Generator, outside: str = ""
+) -> tuple[LinkCase, dict[str, object]]:
     """One record's case, with a fault that has no arm yet, and its row of `meta`. `outside` names an outside event."""
     circuit = scenario.circuit
     fault = draw_fault(scenario, generator)
     terminal = int(generator.integers(len(TERMINALS)))
     load = generator.uniform(scenario.least_power, scenario.most_power)
-    point: Any = OperatingPoint._make(
+    point = OperatingPoint._make(
         [
             load * generator.choice([-1, 1]) * circuit.rated_power,
             generator.uniform(-1, 1) * scenario.most_reactive_power * circuit.rated_power,
@@ -47,7 +45,7 @@ def draw(scenario: "FieldScenario", generator: np.random.Generator, outside: str
         stiff=stiff,
     )
     tuning, (scheme, modulation, balancing) = _tuning(generator, stiff), _scheme(scenario, generator)
-    disturbances, names = _disturbances(scenario, generator, point.power, terminal)
+    disturbances, names = _disturbances(scenario, generator, float(point.power), terminal)
     trip = None
     if outside:
         disturbances, trip = _outside(scenario, generator, outside, terminal, int(fault.onset))
@@ -65,7 +63,7 @@ def draw(scenario: "FieldScenario", generator: np.random.Generator, outside: str
         "event": outside or (names[0] if len(names) == 1 else "several"),
         "event_time": start if outside or names[0] != "none" else math.nan,
     }
-    return Case(point, fault, parts, tuning, scheme, disturbances, trip), facts
+    return LinkCase(point, fault, parts, tuning, scheme, disturbances, trip), facts
 
 
 def _spread(generator: np.random.Generator, low: float, high: float) -> float:
@@ -92,7 +90,7 @@ def _tuning(generator: np.random.Generator, stiff: bool) -> Tuning:
     )
 
 
-def _scheme(scenario: "FieldScenario", generator: np.random.Generator) -> tuple[Scheme, str, str]:
+def _scheme(scenario: FieldConditions, generator: np.random.Generator) -> tuple[Scheme, str, str]:
     modulation = scenario.modulations[int(generator.random() * len(scenario.modulations))]
     has_carriers = modulation == "phase_shifted"
     balancing = ("full_sorting", "reduced_switching", "own_carrier")[int(generator.random() * (2 + has_carriers))]
@@ -107,7 +105,7 @@ def _scheme(scenario: "FieldScenario", generator: np.random.Generator) -> tuple[
 
 
 def _disturbances(
-    scenario: "FieldScenario", generator: np.random.Generator, power: float, terminal: int
+    scenario: FieldConditions, generator: np.random.Generator, power: float, terminal: int
 ) -> tuple[Disturbances, list[str]]:
     """One chance of a disturbance in each interval. Each starts from the set points that the last left."""
     circuit, interval = scenario.circuit, min(scenario.disturbance_interval, scenario.duration)
@@ -138,7 +136,7 @@ def _sag(generator: np.random.Generator, depth: float, balanced: bool, terminal:
 
 
 def _outside(
-    scenario: "FieldScenario", generator: np.random.Generator, name: str, terminal: int, tick: int
+    scenario: FieldConditions, generator: np.random.Generator, name: str, terminal: int, tick: int
 ) -> tuple[Disturbances, Trip]:
     """An event that is no arm's fault. It starts when the fault would have."""
     start = tick * scenario.control.period
