@@ -171,7 +171,11 @@ def test_currents_converge_as_the_step_halves(settled, closed_loop):
     coarse, fine, _, shipped = (rms(a - b).max(axis=(0, 1, 2)) for a, b in itertools.pairwise(currents))
     print(f"\nRMS change, 20-10, 10-5 and 2-1 us: {coarse.max():.2f}, {fine.max():.2f}, {shipped.max():.2f} A")
     assert fine.max() < coarse.max() / 2  # Of the worst record, since the best are down to rounding.
-    assert shipped.max() < 0.2  # A diode turns on up to a step late, in which its arm's current moves by 1 A.
+    assert shipped[HEALTHY].max() < 0.05
+    # Where a faulty arm's current passes straight through zero, the diode's voltage acts for all of the step that
+    # holds the zero. That error is of first order: up to 44 kV x 2 us / 78 mH = 1.1 A, by where in the step the zero
+    # lies. This cycle has one such passage, of 0.28 A, which is 0.10 A RMS in float32 and in float64 alike.
+    assert shipped[FAULTY].max() < 0.2
 
 
 @pytest.mark.parametrize("record", FAULTY, ids=[CASES[record] for record in FAULTY])
