@@ -5,6 +5,7 @@ import numpy as np
 from hvdc_jax.data.resampling import RATE_TOLERANCE
 
 _HOLE = 1.5  # A step this many times too long has lost a sample.
+_NEIGHBOURS = 17  # Steps that tell a hole from a part that is sampled slowly.
 _JITTER_SPAN = 64  # Steps over which the jitter of time stamps averages out.
 
 
@@ -52,6 +53,21 @@ def long_steps(time: np.ndarray, rate: float) -> np.ndarray:
     if is_even_at(time, rate):
         return np.zeros(len(steps), bool)
     return (steps > _HOLE) | ((steps > limit) & (_mean_steps(time) * rate > limit))
+
+
+def lost_samples(time: np.ndarray, rate: float) -> np.ndarray:
+    """[time - 1] counts of the samples that each step has lost, where that leaves a hole at this rate."""
+    from scipy import ndimage
+
+    steps = np.diff(time)
+    usual = ndimage.median_filter(steps, _NEIGHBOURS, mode="mirror")
+    holes = (steps > _HOLE * usual) & (steps * rate > _HOLE)
+    if not holes.any() or even_rate(time):
+        return np.zeros(len(steps), int)
+    # The mean step is free of the rounding of printed times. Where the rate varies, the local one must serve.
+    mean = steps[steps <= _HOLE * usual].mean()
+    step = np.where(np.abs(np.log(usual / mean)) < np.log(_HOLE), mean, usual)
+    return np.where(holes, np.clip(np.round(steps / step) - 1, 1, 2**40), 0).astype(int)
 
 
 def stretches(time: np.ndarray, rate: float) -> list[slice]:

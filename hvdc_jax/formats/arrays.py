@@ -12,10 +12,11 @@ import numpy as np
 
 from hvdc_jax.data.names import fold
 from hvdc_jax.errors import InputError, listed, require, unknown_name
-from hvdc_jax.formats.columns import Columns, check_size, is_time_name
+from hvdc_jax.formats.columns import Columns, is_time_name
 from hvdc_jax.formats.isolation import parse_apart, parsing
-from hvdc_jax.formats.tabular import clock_seconds
-from hvdc_jax.formats.text import sheets
+from hvdc_jax.formats.limits import check_bytes, check_size
+from hvdc_jax.formats.matlab import load_variables
+from hvdc_jax.formats.text.tabular import clock_seconds
 from hvdc_jax.formats.variables import flatten
 
 _RATE_NAMES = ("fs", "samplerate", "samplingrate", "samplingfrequency")
@@ -25,7 +26,7 @@ _logger = logging.getLogger("hvdc_jax")
 
 def read_matlab(path: Path, table: str | None) -> Columns:
     """Reads a MAT file of any version. `table` names the variable to take."""
-    return _columns(path, parse_apart("hvdc_jax.formats.matlab:load_variables", path, "a MAT file"), table)
+    return _columns(path, parse_apart(load_variables, path, "a MAT file"), table)
 
 
 def read_numpy(path: Path, table: str | None) -> Columns:
@@ -34,7 +35,7 @@ def read_numpy(path: Path, table: str | None) -> Columns:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
-                sheets.check_bytes(sum(member.file_size for member in members))
+                check_bytes(sum(member.file_size for member in members))
                 variables = {member.filename.removesuffix(".npy"): _unpack(archive, member) for member in members}
         else:  # Mapping it checks the declared shape against the file, and reads nothing yet.
             variables = {"": np.lib.format.open_memmap(path, mode="r")}

@@ -12,9 +12,7 @@ from hvdc_jax.data import time_axis, units
 from hvdc_jax.data.names import distinct, fold
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.errors import InputError, require
-
-MAX_CHANNELS = 20_000
-MAX_VALUES = 500_000_000
+from hvdc_jax.formats.limits import check_size
 
 _TIME_NAMES = {"time", "times", "timestamp", "datetime", "seconds", "tout", "domain", "simtime"}
 _TIME_NAMES |= {"elapsedtime", "relativetime", "zeit", "temps", "tiempo", "tempo", "время", "时间", "時間"}
@@ -39,15 +37,6 @@ class Columns:
     units: Sequence[str]
     sample_rate: float | None = None
     start: datetime.datetime | None = None
-
-
-def check_size(samples: int, channels: int) -> None:
-    """Refuses a recording past the limits, before any memory is spent on it."""
-    require(channels <= MAX_CHANNELS, f"it has {channels:,} channels, and the limit is {MAX_CHANNELS:,}.")
-    require(
-        samples * channels <= MAX_VALUES,
-        f"it has {samples:,} samples of {channels:,} channels, and the limit is {MAX_VALUES:,} values. Export a part.",
-    )
 
 
 def is_time_name(heading: str) -> bool:

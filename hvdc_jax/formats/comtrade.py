@@ -10,6 +10,7 @@ from hvdc_jax.data.names import distinct
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.errors import InputError, require
 from hvdc_jax.formats.comtrade_header import DATA_TYPES, Header, parse_header
+from hvdc_jax.formats.limits import check_bytes
 from hvdc_jax.formats.text import sheets
 
 MAX_HEADER_BYTES = 16 * 2**20
@@ -25,7 +26,7 @@ Samples = tuple[np.ndarray, np.ndarray, np.ndarray]  # Time stamps (NaN if absen
 def read_pair(cfg: Path, dat: Path, encoding: str | None, sample_rate: float | None) -> Recording:
     """Reads a .cfg and its .dat."""
     header = _header(cfg, _read_at_most(cfg, MAX_HEADER_BYTES), encoding)
-    sheets.check_bytes(dat.stat().st_size)
+    check_bytes(dat.stat().st_size)
     return _recording(cfg, header, dat.read_bytes(), sample_rate)
 
 

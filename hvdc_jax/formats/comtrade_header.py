@@ -4,10 +4,13 @@ import dataclasses
 import datetime
 import io
 import re
-from typing import Any
+from typing import TYPE_CHECKING
 
 from hvdc_jax.errors import InputError, require
-from hvdc_jax.formats.columns import check_size
+from hvdc_jax.formats.limits import check_size
+
+if TYPE_CHECKING:
+    from comtrade import AnalogChannel
 
 DATA_TYPES = {"ASCII": "", "BINARY": "<i2", "BINARY32": "<i4", "FLOAT32": "<f4"}
 _MOMENT = re.compile(r"(\d+)[/.-](\d+)[/.-](\d+)\s*,\s*(\d+):(\d+):(\d+)(?:\.(\d*))?")
@@ -28,7 +31,7 @@ class Header:
         trigger: Date and time of the trigger.
     """
 
-    analog: list[Any]
+    analog: list["AnalogChannel"]
     status: list[str]
     rates: list[tuple[float, int]]
     data_type: str

@@ -6,11 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from hvdc_jax.data import time_axis
+from hvdc_jax.data.gaps import bridged, with_lost_rows
 from hvdc_jax.data.recording import Recording, check_time
 from hvdc_jax.data.resampling import RATE_TOLERANCE, resample, resample_uneven
 from hvdc_jax.data.units import conversion_factor
 from hvdc_jax.errors import InputError, listed, require
 from hvdc_jax.formats.channel_map import ChannelMap, ChannelMapLike, Pick
+from hvdc_jax.formats.limits import check_size
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+_SAME_INSTANT = 1e-3  # Of a time step.
 
 
 class TooSlow(InputError):
@@ -27,25 +32,40 @@ def conform(
     units: Sequence[str],
     sample_rate: float,
     channel_map: ChannelMapLike = None,
+    *,
+    gaps: bool = False,
+    least_rate: float | None = None,
 ) -> tuple[float, np.ndarray]:
     """The time of the first sample, and float32 [time, channel] primary values as asked for.
 
-    A channel that the map does not list is matched by its name.
+    Args:
+        recording: As its file holds it.
+        channels: One that the map does not list is matched by its name.
+        units: One for each channel. Where it is empty, the file's own stays.
+        sample_rate: In Hz.
+        channel_map: Which of the file's channels are meant.
+        gaps: Accept missing values and holes in time. Up to two lost samples in a row are interpolated. For more,
+            the result is NaN from the last good sample to the next, both excluded, in the channels that lack them.
+        least_rate: In Hz. A recording slower than `sample_rate` but at least this fast is interpolated up.
     """
     channel_map, time = ChannelMap.of(channel_map), np.asarray(recording.time, np.float64)
     try:
+        require(0 < sample_rate < np.inf, f"the sample rate must be a positive number of Hz, not {sample_rate!r}.")
+        needed = min(sample_rate, least_rate or sample_rate)
         check_time(time)
         values, sources = picked(recording, channels, units, channel_map)
-        _require_finite(time, values, sources)
-        _require_rate(time, sample_rate)
+        if gaps:
+            lost = time_axis.lost_samples(time, needed)
+            check_size(len(time) + int(lost.sum()), len(channels))
+            time, values = with_lost_rows(time, np.where(np.abs(values) <= _FLOAT32_MAX, values, np.nan), lost)
+            values = bridged(time, values)
+        else:
+            _require_finite(time, values, sources)
+        _require_rate(time, needed)
     except InputError as error:
         error.args = (f"{recording.source or 'The recording'}: {error}",)
         raise
-    if time_axis.is_even_at(time, sample_rate):
-        return float(time[0]), values.astype(np.float32)
-    rate = time_axis.even_rate(time)
-    resampled = resample(values, rate, sample_rate) if rate else resample_uneven(time, values, sample_rate)
-    return float(time[0]), resampled
+    return float(time[0]), _at_rate(time, values, sample_rate)
 
 
 def picked(
@@ -57,6 +77,18 @@ def picked(
     _require_channels(recording, channels, picks, channel_map)
     values = np.stack([_converted(picks[c], unit) for c, unit in zip(channels, units, strict=True)], 1)
     return values, [picks[channel].source for channel in channels]
+
+
+def _at_rate(time: np.ndarray, values: np.ndarray, sample_rate: float) -> np.ndarray:
+    if time_axis.is_even_at(time, sample_rate):
+        return values.astype(np.float32)
+    # The filter would spread a NaN over its whole length, so it sees a straight line there.
+    rate, whole = time_axis.even_rate(time), bridged(time, values, most=None)
+    result = resample(whole, rate, sample_rate) if rate else resample_uneven(time, whole, sample_rate)
+    missing, new_time = np.isnan(values), time[0] + np.arange(len(result)) / sample_rate
+    for channel in np.flatnonzero(missing.any(axis=0)):
+        result[np.interp(new_time, time, missing[:, channel]) > _SAME_INSTANT, channel] = np.nan
+    return result
 
 
 def _require_channels(
@@ -84,17 +116,16 @@ def _converted(pick: Pick, unit: str) -> np.ndarray:
 
 
 def _require_finite(time: np.ndarray, values: np.ndarray, names: Sequence[str]) -> None:
-    bad = ~(np.abs(values) <= np.finfo(np.float32).max)
+    bad = ~(np.abs(values) <= _FLOAT32_MAX)
     if bad.any():
         sample, channel = np.argwhere(bad)[0]
         raise InputError(
-            f"channel {names[channel]!r} has a gap: {bad[:, channel].sum()} of {len(time)} values are missing"
-            f" or infinite, the first at {time[sample]:g} s. Repair them, or leave out that part or channel."
+            f"channel {names[channel]!r} has a gap: {bad[:, channel].sum()} of {len(time)} values are missing,"
+            f" overloaded or infinite, the first at {time[sample]:g} s. Repair them, or leave out that part or channel."
         )
 
 
 def _require_rate(time: np.ndarray, needed: float) -> None:
-    require(0 < needed < np.inf, f"the sample rate must be a positive number of Hz, not {needed!r}.")
     too_long = time_axis.long_steps(time, needed)
     if not too_long.any():
         return

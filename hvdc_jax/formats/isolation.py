@@ -2,36 +2,27 @@
 
 import atexit
 import contextlib
-import dataclasses
 import functools
+import multiprocessing
 import os
-import pickle
-import pkgutil
-import subprocess
-import sys
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from concurrent import futures
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
+
+import psutil
 
 from hvdc_jax.errors import InputError
 
-_POLL_SECONDS = 0.02
+# What a parser may use, for any file and for each of its bytes. Compression gains at most about 1000 times.
+SECONDS, SECONDS_PER_BYTE = 10.0, 20 / 2**20  # Of processor time, which a busy machine does not stretch.
+MEMORY, MEMORY_PER_BYTE = 2**30, 1100
+_POLL_SECONDS, _ORPHAN_SECONDS = 0.02, 0.25
 _turn = threading.Lock()
 
-
-@dataclasses.dataclass(frozen=True)
-class Allowance:
-    """What a parser may use: seconds of processor time, which a busy machine does not stretch, and bytes."""
-
-    seconds: float
-    memory: float
-
-    @classmethod
-    def for_file(cls, size: int) -> "Allowance":
-        """Far more than a sound file of that many bytes needs. Compression gains at most about 1000 times."""
-        return cls(5 + 20 * size / 2**20, 2**30 + 1100 * size)
+Parsed = TypeVar("Parsed")
 
 
 @contextlib.contextmanager
@@ -39,95 +30,77 @@ def parsing(kind: str) -> Iterator[None]:
     """Around a library's parser, which meets a damaged file with any kind of exception."""
     try:
         yield
-    except (InputError, GeneratorExit, KeyboardInterrupt, SystemExit):
+    except (InputError, ImportError, GeneratorExit, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # A panic in a Rust extension is not an Exception.
         raise _damaged(kind, " ".join(str(error).split())[:200] or type(error).__name__) from None
 
 
-def parse_apart(parser: str, path: Path, kind: str, allowance: Allowance | None = None) -> Any:
-    """The result of the function "module:name" for a file. Only the other process imports that module."""
-    allowance = allowance or Allowance.for_file(path.stat().st_size)
-    with _turn, futures.ThreadPoolExecutor(1) as reader:
-        if _worker(os.getpid()).poll() is not None:
-            _stop_worker()
-        worker: Any = _worker(os.getpid())
+def parse_apart(parse: Callable[[Path], Parsed], path: Path, kind: str) -> Parsed:
+    """`parse(path)`, from a worker that is stopped if it passes its limits. `kind` names what the file should be."""
+    size = path.stat().st_size
+    with _turn:
         try:
-            _send((parser, path.absolute(), kind), worker.stdin)
-            # On Windows, a virtual environment's Python is a launcher, and the worker has another id.
-            reply = pickle.load(worker.stdout)
-            if isinstance(reply, int):
-                reply = _watch(reply, reader.submit(pickle.load, worker.stdout), kind, allowance)
-        except BaseException as error:
-            _stop_worker()
-            if isinstance(error, EOFError | pickle.UnpicklingError):
-                raise _damaged(kind, "its parser crashed") from None
-            raise
-    if isinstance(reply, Exception):
-        raise reply
-    return reply
-
-
-def serve() -> None:
-    """The worker: it answers requests until its parent closes the pipe."""
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # What a library prints must not get among the replies.
-    while True:
-        parser, path, kind = pickle.load(sys.stdin.buffer)
-        try:
-            parse = pkgutil.resolve_name(parser)
-            _send(os.getpid(), replies)
-            with parsing(kind):
-                reply = parse(path)
-        except (InputError, ImportError) as error:
-            reply = error
-        _send(reply, replies)
-        del reply
-
-
-def _watch(pid: int, reply: futures.Future, kind: str, allowance: Allowance) -> Any:
-    import psutil
-
-    # A process that has ended closes its pipe, and that ends the reply.
-    with contextlib.suppress(psutil.NoSuchProcess):
-        process = psutil.Process(pid)
-        most_seconds = sum(process.cpu_times()[:2]) + allowance.seconds
-        most_memory = process.memory_info().rss + min(allowance.memory, psutil.virtual_memory().available)
-        while futures.wait([reply], _POLL_SECONDS).not_done:
-            is_late = sum(process.cpu_times()[:2]) > most_seconds
-            if is_late or process.memory_info().rss > most_memory:
-                process.kill()
-                raise _damaged(kind, "its parser does not finish" if is_late else "it needs too much memory")
-    return reply.result()
+            worker = psutil.Process(_worker_id())
+            most_seconds = sum(worker.cpu_times()[:2]) + SECONDS + SECONDS_PER_BYTE * size
+            most_memory = min(MEMORY + MEMORY_PER_BYTE * size, psutil.virtual_memory().available)
+            most_memory += worker.memory_info().rss
+            result = _pool(os.getpid()).submit(_parse, parse, path.absolute(), kind)
+            while futures.wait([result], _POLL_SECONDS).not_done:
+                with contextlib.suppress(psutil.NoSuchProcess):  # The pool reports a worker that has ended.
+                    is_late = sum(worker.cpu_times()[:2]) > most_seconds
+                    if is_late or worker.memory_info().rss > most_memory:
+                        worker.kill()
+                        _pool.cache_clear()
+                        raise _damaged(kind, "its parser does not finish" if is_late else "it needs too much memory")
+            return result.result()
+        except futures.BrokenExecutor:
+            _pool.cache_clear()
+            raise _damaged(kind, "its parser crashed") from None
 
 
 @functools.cache
-def _worker(parent: int) -> subprocess.Popen:
-    """One serves all files, as loading a parser can take a second. A forked parent gets its own."""
-    worker = subprocess.Popen(
-        [sys.executable, "-P", "-c", f"import {__name__} as module; module.serve()"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-    )
-    atexit.register(_close, worker)
-    return worker
+def _pool(parent_id: int) -> futures.Executor:
+    """One worker serves all files, as loading a parser can take a second. A forked parent gets its own."""
+    import loky  # Unlike `multiprocessing`, it does not run the user's script again in the worker.
+
+    # A process that `multiprocessing` started waits for its children when it ends, so there the worker leaves.
+    idle_seconds = 1 if multiprocessing.parent_process() else None
+    pool = loky.ProcessPoolExecutor(1, timeout=idle_seconds, initializer=_prepare_worker, initargs=(parent_id,))
+    atexit.register(_pool.cache_clear)
+    return pool
 
 
-def _stop_worker() -> None:
-    _close(_worker(os.getpid()))
-    _worker.cache_clear()
+def _worker_id() -> int:
+    """Starts the worker if there is none, also from within a user's `multiprocessing.Pool`, which forbids that."""
+    process = multiprocessing.current_process()
+    was_daemon, process.daemon = process.daemon, False
+    try:
+        return _pool(os.getpid()).submit(os.getpid).result()
+    except futures.BrokenExecutor:  # It ended while it was idle, so no file is to blame.
+        _pool.cache_clear()
+        return _pool(os.getpid()).submit(os.getpid).result()
+    finally:
+        process.daemon = was_daemon
 
 
-def _close(worker: subprocess.Popen) -> None:
-    with contextlib.suppress(OSError), worker:
-        worker.kill()
+def _prepare_worker(parent_id: int) -> None:
+    """A crash must end in our message and not in a library's, and a killed parent must leave no worker behind."""
+    for descriptor in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+
+    def end_with_parent() -> None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            while psutil.Process(parent_id).status() != psutil.STATUS_ZOMBIE:
+                time.sleep(_ORPHAN_SECONDS)
+        os._exit(0)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
 
 
-def _send(message: Any, pipe: Any) -> None:
-    pickle.dump(message, pipe, pickle.HIGHEST_PROTOCOL)
-    pipe.flush()
+def _parse(parse: Callable[[Path], Parsed], path: Path, kind: str) -> Parsed:
+    with parsing(kind):
+        return parse(path)
 
 
 def _damaged(kind: str, cause: str) -> InputError:

@@ -8,9 +8,8 @@ import numpy as np
 from hvdc_jax.data.names import distinct
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.errors import InputError, listed, require
-from hvdc_jax.formats import tabular
-from hvdc_jax.formats.columns import check_size
-from hvdc_jax.formats.text import sheets
+from hvdc_jax.formats.limits import check_size
+from hvdc_jax.formats.text import sheets, tabular
 
 CHANNELS_PER_PART = 10
 PART_NAME = re.compile(r"(.+)_(\d{2,})\.out", re.IGNORECASE)

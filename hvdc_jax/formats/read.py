@@ -16,8 +16,8 @@ from hvdc_jax.data.names import storable
 from hvdc_jax.data.recording import Recording, check_time
 from hvdc_jax.errors import InputError, require
 from hvdc_jax.files import PathLike
-from hvdc_jax.formats import arrays, columns, comtrade, pscad, tabular
-from hvdc_jax.formats.text import sheets
+from hvdc_jax.formats import arrays, columns, comtrade, pscad
+from hvdc_jax.formats.text import sheets, tabular
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".asc", ".prn", ".dat", ".out")
 _SUFFIXES = (".cfg", ".cff", ".inf", ".mat", ".npy", ".npz", *sheets.WORKBOOK_SUFFIXES, *_TEXT_SUFFIXES)

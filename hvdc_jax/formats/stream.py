@@ -14,9 +14,9 @@ from pathlib import Path
 
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.errors import InputError, require
-from hvdc_jax.formats.layout import MAX_PREAMBLE_ROWS
 from hvdc_jax.formats.read import read_recording
 from hvdc_jax.formats.text import sheets
+from hvdc_jax.formats.text.layout import MAX_PREAMBLE_ROWS
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".asc", ".prn")
 FIRST_ROWS = 200  # The first piece always has so many, so that what is learned from it never depends on timing.

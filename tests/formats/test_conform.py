@@ -1,3 +1,5 @@
+import csv
+
 import numpy as np
 import pytest
 
@@ -76,6 +78,29 @@ def test_a_hole_in_time_is_a_gap(lost):
     assert time_axis.stretches(TIME[kept], 2000) == [slice(0, 200), slice(200, len(kept))]
 
 
+@pytest.mark.parametrize(("own_rate", "digits"), [(6000, 15), (4800, 5), (4000, 15), (50_000, 15), (6400, 6)])
+def test_lost_samples_are_bridged_and_gaps_are_nan_no_wider_than_they_are(own_rate, digits):
+    time = np.arange(own_rate // 5) / own_rate
+    values, kept = wave(time), (time < 0.12) | (time >= 0.13)
+    values[100, 0], values[200:202, 1], kept[[300, 400, 401]] = np.nan, np.inf, False
+    values[(time > 0.16) & (time < 0.17), 1] = np.nan
+    lossy = record(time[kept].round(digits), values[kept])
+    _, result = conform(lossy, ["Ia", "U dc"], ["", ""], 6000, gaps=True, least_rate=4000)
+    new_time = np.arange(len(result)) / 6000
+    hole = (new_time > time[time < 0.12][-1] + 1e-5) & (new_time < 0.13 - 1e-5)
+    blank = (new_time > 0.16 + 1e-5) & (new_time < 0.17 - 1e-5)
+    expected = np.where(np.column_stack([hole, hole | blank]), np.nan, wave(new_time))
+    assert len(result) >= 1199
+    np.testing.assert_allclose(result, expected, atol=0.015)
+
+
+def test_a_slower_recording_is_interpolated_up_only_from_the_least_rate():
+    _, values = conform(record(values=wave(TIME)), ["Ia", "U dc"], ["", ""], 3000, least_rate=2000)
+    np.testing.assert_allclose(values, wave(np.arange(599) / 3000), atol=1e-4)
+    with pytest.raises(TooSlow, match="2000 Hz, and 2500 Hz"):
+        conform(record(), ["Ia"], [""], 3000, gaps=True, least_rate=2500)
+
+
 def test_only_a_needed_channel_must_be_whole():
     values = NOISE.copy()
     values[100, 1] = np.nan
@@ -131,6 +156,7 @@ def test_units(given, wanted, factor):
         ({"unit": "kA"}, "kA", 1e-3),
         ({"unit": "kA", "scale": 0.001}, "kA", 1e-3),
         ({"scale": 2}, "kA", 2e-3),
+        ({"unit": "kA", "scale": 1.5}, "kA", 1.5),
         ({"unit": "kV", "scale": 5}, "V", 5000),
     ],
 )
@@ -139,9 +165,42 @@ def test_a_map_scales_and_converts_once(rule, unit, factor):
     np.testing.assert_allclose(values, NOISE * [factor, 1], rtol=1e-6)
 
 
-def test_a_scale_that_may_or_may_not_include_the_conversion_is_refused():
-    with pytest.raises(InputError, match="unclear whether"):
-        conform(record(), ["Ia"], ["kA"], 2000, {"Ia": {"scale": 2, "unit": "kA"}})
+@pytest.mark.parametrize(
+    ("source", "weights"),
+    [
+        ("a - b", [0, 0, 0, 1, 0]),  # The file has a channel of that name.
+        ("b - a", [-1, 1000, 0, 0, 0]),
+        ("0.5*A + b/4 - 1e-1 * V+", [0.5, 250, -0.1, 0, 0]),
+        ("V+ - V-", [0, 0, 1, 0, -1]),
+        ("V- + a-b", [0, 0, 0, 1, 1]),
+        ("-a - (b - V+) / 2", [-1, -500, 0.5, 0, 0]),
+        ("2*(a + V-) - (V+ - a)", [3, 0, -1, 0, 2]),
+    ],
+)
+def test_a_source_may_be_a_weighted_sum(source, weights):
+    values, ratios = np.random.default_rng(0).normal(size=(400, 5)), np.array([3.0, 1, 1, 1, 1])
+    recording = Recording(TIME, values, ("a", "b", "V+", "a-b", "V-"), ("A", "kA", "A", "A", "A"), to_primary=ratios)
+    _, result = conform(recording, ["I"], ["A"], 2000, {"I": source})
+    np.testing.assert_allclose(result[:, 0], values * ratios @ weights, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("source", "message"), [("Ia - U dc", "cannot be added"), ("Ia - Ib", "no channel 'Ia - Ib'"), ("Ia/0", "of 0")]
+)
+def test_a_sum_that_cannot_be_formed_is_refused(source, message):
+    with pytest.raises(InputError, match=message):
+        conform(record(), ["I"], [""], 2000, {"I": source})
+
+
+def test_a_saved_map_reads_back_and_holds_no_formula(tmp_path):
+    names = ["=cmd|' /C calc'!A0", "-Ia + Ib", "@x", "007", "1-2", "'=a", "'a", 'a, "b"; c', "Ток"]
+    mapping = ChannelMap(tuple(Rule(name, names[k - 1], (-1.001) ** k, "kA" * (k % 2)) for k, name in enumerate(names)))
+    mapping.save(tmp_path / "map.csv")
+    assert ChannelMap.load(tmp_path / "map.csv") == mapping
+    with (tmp_path / "map.csv").open(encoding="utf-8-sig") as file:
+        assert not any(cell.startswith(("=", "+", "-", "@", "0")) for row in csv.reader(file) for cell in row)
+    with pytest.raises(InputError, match="exists"):
+        mapping.save(tmp_path / "map.csv")
 
 
 def test_a_map_typed_in_a_spreadsheet_with_alternatives(tmp_path):
@@ -157,6 +216,7 @@ def test_a_map_typed_in_a_spreadsheet_with_alternatives(tmp_path):
     [
         ("channel,scael\nIa,2\n", "Name it 'scale'"),
         ("channel,scale\nIa,NaN\n", "row 2: the scale must be finite"),
+        ("channel,offset\nIa,2.5\n", "'offset' would have no effect"),
         ("channel,reverse\nIa,maybe\n", "yes or no"),
         ("channel,scale,reverse\nIa,-2,yes\n", "reversed twice"),
         ("channel,scale\nIa,2\nIa,3\n", "row 3: 'Ia' is mapped twice"),

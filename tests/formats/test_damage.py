@@ -1,15 +1,17 @@
 """A damaged file gives a valid reading or our own error. HVDC_JAX_TRIALS=5000 makes a long campaign of it."""
 
 import os
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
 import pytest
 
 from hvdc_jax.errors import InputError
-from hvdc_jax.formats.isolation import Allowance, parse_apart
+from hvdc_jax.formats import isolation
 from hvdc_jax.formats.read import read_recording
-from tests.formats import damage
+from tests.formats import damage, wild_parsers
 
 TRIALS = int(os.environ.get("HVDC_JAX_TRIALS", 60))
 
@@ -36,12 +38,25 @@ def test_a_damaged_file_gives_a_valid_reading_or_a_message(tmp_path, name):
     ("fault", "cause"),
     [("crash", "crashed"), ("hang", "does not finish"), ("swell", "too much memory")],
 )
-def test_a_parser_that_runs_wild_is_stopped_and_the_next_file_is_read(fault, cause):
+def test_a_parser_that_runs_wild_is_stopped_and_the_next_file_is_read(monkeypatch, fault, cause):
     path = damage.WORKBOOKS / "run.ods"
-    allowance = Allowance(seconds=0.2 if fault == "hang" else 60, memory=2**25)
-    with pytest.raises(InputError, match=cause):
-        parse_apart(f"tests.formats.wild_parsers:{fault}", path, "a workbook", allowance)
+    with monkeypatch.context() as limits, pytest.raises(InputError, match=cause):
+        limits.setattr(isolation, "SECONDS", 0.2 if fault == "hang" else 60)
+        limits.setattr(isolation, "MEMORY", 2**25)
+        isolation.parse_apart(getattr(wild_parsers, fault), path, "a workbook")
     assert read_recording(path).values.shape == (12, 2)
+
+
+def test_a_script_needs_no_main_guard_and_may_read_in_a_pool_of_its_own(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import multiprocessing, sys, hvdc_jax as hj\n"
+        "print(hj.read_recording(sys.argv[1]).channels[0], flush=True)\n"
+        "if sys.platform == 'linux':\n"
+        "    with multiprocessing.get_context('fork').Pool(1) as pool:\n"
+        "        assert pool.apply(hj.read_recording, sys.argv[1:]).channels[0] == 'Ia'\n"
+    )
+    command = [sys.executable, tmp_path / "script.py", damage.WORKBOOKS / "run.ods"]
+    assert subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, timeout=120).stdout == "Ia\n"
 
 
 @pytest.mark.parametrize(

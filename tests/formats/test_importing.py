@@ -9,8 +9,7 @@ import pytest
 
 from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.errors import InputError
-from hvdc_jax.formats import cutting, shelf
-from hvdc_jax.formats.importing import import_recordings
+from hvdc_jax.formats.importing import cutting, import_recordings, shelf
 from tests.formats.writers import write_comtrade, write_csv
 
 
@@ -55,7 +54,7 @@ def test_labels_come_back_as_given(tmp_path, labels, suffix):
 def test_manifests_as_people_type_them(tmp_path, text, encoding):
     data = import_recordings(manifest(tmp_path, text, encoding, a=50))
     assert spans(data) == [("Défaut pôle", 10, 29)]
-    assert data.meta.iloc[0].tolist()[1::2] == [0.01, 2]
+    assert data.meta.iloc[0].tolist()[1:] == [0.01, 2] and "onset" not in data.meta
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,16 @@
 """Numbers as spreadsheets and instruments write them, with a decimal point or a decimal comma."""
 
+import datetime
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from hvdc_jax.errors import InputError
+
+Cell: TypeAlias = str | float | datetime.date | datetime.time | datetime.timedelta  # Text files hold only text.
 
 MISSING = frozenset(["", "-", "na", "n/a", "nan", "-nan", "null", "none", "#n/a", "#div/0!", "#value!"])
 _WORDS = {"inf": np.inf, "+inf": np.inf, "-inf": -np.inf, "infinity": np.inf, "-infinity": -np.inf}
@@ -27,7 +30,7 @@ _SYNTAX = {
 }
 
 
-def parse(cell: Any, mark: str) -> float | None:
+def parse(cell: Cell, mark: str) -> float | None:
     """A cell's value under one decimal mark: NaN if it is marked as missing, None if it is no number."""
     if not isinstance(cell, str):
         return float(cell) if isinstance(cell, int | float) else None
@@ -42,19 +45,19 @@ def parse(cell: Any, mark: str) -> float | None:
     return float(f"{match[1].replace(_GROUPING[mark], '').replace(mark, '.')}e{match[2] or match[3] or 0}")
 
 
-def is_missing(cell: Any) -> bool:
+def is_missing(cell: Cell) -> bool:
     """Whether a cell is empty, or says that it has no value."""
     return isinstance(cell, str) and cell.lower() in MISSING
 
 
-def is_number(cell: Any) -> bool:
+def is_number(cell: Cell) -> bool:
     """Whether a cell is a number under either decimal mark."""
     if isinstance(cell, str) and _PLAIN.fullmatch(cell):
         return True
     return not is_missing(cell) and (parse(cell, ".") is not None or parse(cell, ",") is not None)
 
 
-def decimal_mark(cells: Iterable[Any], separator: str) -> str:
+def decimal_mark(cells: Iterable[Cell], separator: str) -> str:
     """The decimal mark of a table, from the first cell that only one of the two can explain."""
     texts = [cell for cell in cells if isinstance(cell, str)]
     with_comma = next((text for text in texts if "," in text and is_number(text)), None)
@@ -72,11 +75,11 @@ def decimal_mark(cells: Iterable[Any], separator: str) -> str:
     )
 
 
-def parse_column(cells: Sequence[Any], mark: str, lines: Sequence[int], name: str) -> np.ndarray:
+def parse_column(cells: Sequence[Cell], mark: str, lines: Sequence[int], name: str) -> np.ndarray:
     """Cells as float64. `lines` and `name` say where one is not a number."""
     if mark == "." or not any(isinstance(cell, str) for cell in cells):
         try:
-            return np.fromiter(map(float, cells), np.float64, len(cells))
+            return np.array(cells, object).astype(np.float64)
         except (TypeError, ValueError):
             pass
     values = [parse(cell, mark) for cell in cells]

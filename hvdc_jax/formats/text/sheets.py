@@ -8,13 +8,14 @@ import functools
 import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 from hvdc_jax.errors import InputError, require
+from hvdc_jax.formats import limits
 from hvdc_jax.formats.isolation import parse_apart, parsing
+from hvdc_jax.formats.text import workbooks
+from hvdc_jax.formats.text.numerals import Cell
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-MAX_FILE_BYTES = 4 * 2**30
 WHITESPACE = " "
 
 _SEPARATORS = ("\t", ";", ",", "|", WHITESPACE)
@@ -22,7 +23,7 @@ _WINDOWS_ENCODINGS = ("cp1250", "cp1251", "cp1252", "gb18030", "cp932", "cp949")
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", *_WINDOWS_ENCODINGS)
 _logger = logging.getLogger("hvdc_jax")
 
-Row = tuple[int, list[Any]]  # Its number, as an editor or a spreadsheet shows it, and its cells.
+Row = tuple[int, list[Cell]]  # Its number, as an editor or a spreadsheet shows it, and its cells.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,20 +87,12 @@ def reading(path: Path) -> Iterator[None]:
         require(not path.is_dir(), "it is a folder. Give the name of a file.")
         require(path.is_file(), "no such file.")
         require(path.stat().st_size, "the file is empty. Export it again.")
-        check_bytes(path.stat().st_size)
+        limits.check_bytes(path.stat().st_size)
         yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except OSError as error:
         raise InputError(f"{path}: it cannot be read: {error.strerror or error}.") from None
-
-
-def check_bytes(size: int) -> None:
-    """Refuses a file, or the contents of a compressed one, past the limit."""
-    require(
-        size <= MAX_FILE_BYTES,
-        f"it holds {size / 2**30:.1f} GiB, and the limit is {MAX_FILE_BYTES // 2**30} GiB. Export a part.",
-    )
 
 
 def _text_rows(path: Path, encoding: str, separator: str) -> Iterator[Row]:
@@ -109,20 +102,20 @@ def _text_rows(path: Path, encoding: str, separator: str) -> Iterator[Row]:
             lines = (" ".join(line.split()) for line in lines)
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         for cells in reader:
-            stripped = [cell.strip() for cell in cells]
+            stripped: list[Cell] = [cell.strip() for cell in cells]
             if any(stripped):
                 yield reader.line_num, stripped
 
 
 def _worksheets(path: Path) -> list[Sheet]:
-    grids = parse_apart("hvdc_jax.formats.text.workbooks:load_grids", path, "a workbook")
+    grids = parse_apart(workbooks.load_grids, path, "a workbook")
     return [
         Sheet(functools.partial(_worksheet_rows, grid), name, failed_formula=failed)
         for name, (grid, failed) in grids.items()
     ]
 
 
-def _worksheet_rows(grid: list[list[Any]]) -> Iterator[Row]:
+def _worksheet_rows(grid: list[list[Cell]]) -> Iterator[Row]:
     for number, cells in enumerate(grid, 1):
         stripped = [cell.strip() if isinstance(cell, str) else cell for cell in cells]
         if stripped.count("") < len(stripped):

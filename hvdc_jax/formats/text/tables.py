@@ -7,7 +7,6 @@ import itertools
 import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -39,7 +38,7 @@ class Table:
     lines: list[int]
     units: dict[str, str]
     separator: str
-    typed: list[dict[str, Any]]
+    typed: list[dict[str, numerals.Cell]]
 
     def numbers(self, column: str) -> np.ndarray:
         """A column as float64; NaN where it is empty or absent."""
@@ -85,7 +84,9 @@ def read_table(
                 f"row {line} has more cells than the header has names. Put text or numbers that contain"
                 f" {sheet.separator!r} in quotes.",
             )
-    typed = [dict(itertools.zip_longest(names, cells[: len(names)], fillvalue="")) for _, cells in body]
+    typed: list[dict[str, numerals.Cell]] = [
+        dict(itertools.zip_longest(names, cells[: len(names)], fillvalue="")) for _, cells in body
+    ]
     rows = [{name: _text(cell) for name, cell in row.items()} for row in typed]
     return Table(path, rows, [line for line, _ in body], column_units, sheet.separator, typed)
 
@@ -133,13 +134,13 @@ def _column_names(headings: list[str], known: Mapping[str, str]) -> tuple[list[s
     return list(distinct(names)), column_units
 
 
-def _is_units_row(cells: list[Any], required: list[int]) -> bool:
+def _is_units_row(cells: list[numerals.Cell], required: list[int]) -> bool:
     texts = [_text(cell).strip("()[]") for cell in cells]
     unnamed = all(units.is_blank(text) for position, text in enumerate(texts) if position in required)
     return unnamed and all(units.is_blank(text) or units.is_known(text) for text in texts)
 
 
-def _text(cell: Any) -> str:
+def _text(cell: numerals.Cell) -> str:
     """A cell as a spreadsheet shows it. What looks the same is the same: macOS stores accents apart."""
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))

@@ -4,18 +4,19 @@ import functools
 import re
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import python_calamine
 
 from hvdc_jax.errors import require
-from hvdc_jax.formats.text.sheets import check_bytes
+from hvdc_jax.formats.limits import check_bytes
+from hvdc_jax.formats.text.numerals import Cell
 
 MAX_CELLS = 50_000_000
 _SPREADSHEET_COLUMNS = 2**14
 
 
-def load_grids(path: Path) -> dict[str, tuple[list[list[Any]], str]]:
+def load_grids(path: Path) -> dict[str, tuple[list[list[Cell]], str]]:
     """By sheet: its rows, in which a failed formula is an empty cell, and the address of the first such."""
     if zipfile.is_zipfile(path):
         _check_size(path)
@@ -23,13 +24,13 @@ def load_grids(path: Path) -> dict[str, tuple[list[list[Any]], str]]:
         return {name: _without_errors(_grid(book.get_sheet_by_name(name))) for name in book.sheet_names}
 
 
-def _grid(sheet: python_calamine.CalamineSheet) -> list[list[Any]]:
+def _grid(sheet: python_calamine.CalamineSheet) -> list[list[Cell]]:
     if sheet.end and sheet.end[1] >= _SPREADSHEET_COLUMNS:
         raise ValueError(f"a cell lies in column {sheet.end[1] + 1:,}")
-    return sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    return cast(list[list[Cell]], sheet.to_python(skip_empty_area=False, preserve_errors=True))
 
 
-def _without_errors(grid: list[list[Any]]) -> tuple[list[list[Any]], str]:
+def _without_errors(grid: list[list[Cell]]) -> tuple[list[list[Cell]], str]:
     first = ""
     for row, cells in enumerate(grid):
         if python_calamine.CellError in map(type, cells):

@@ -9,14 +9,14 @@ import numpy as np
 
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.errors import listed, require
-from hvdc_jax.formats import cutting
-from hvdc_jax.formats.manifest import Entry
+from hvdc_jax.formats.importing import cutting
+from hvdc_jax.formats.importing.manifest import Entry
 
 _logger = logging.getLogger("hvdc_jax")
 
 
 @dataclasses.dataclass(frozen=True)
-class Plan:
+class CuttingPlan:
     """How all files are cut: into records of `length` samples at `rate` Hz."""
 
     rate: float
@@ -68,7 +68,7 @@ def part_of(recording: Recording, entry: Entry) -> Recording:
     return recording.select(slice(first, end))
 
 
-def records_of(piece: Piece, plan: Plan) -> list[Record]:
+def records_of(piece: Piece, plan: CuttingPlan) -> list[Record]:
     """Cuts a piece into records. None that ends before the onset carries the fault's label."""
     entry, samples = piece.entry, piece.samples
     duration, window = f"{samples / plan.rate:g} s", f"{plan.length / plan.rate:g} s"
@@ -101,7 +101,7 @@ def records_of(piece: Piece, plan: Plan) -> list[Record]:
     return records
 
 
-def report(pieces: Sequence[Piece], cuts: Sequence[Sequence[Record]], plan: Plan) -> None:
+def report(pieces: Sequence[Piece], cuts: Sequence[Sequence[Record]], plan: CuttingPlan) -> None:
     """Tells the user how files were cut, and what of them is in no record."""
     window = plan.length / plan.rate
     if split := sum(len(records) > 1 for records in cuts):
@@ -129,11 +129,11 @@ def report(pieces: Sequence[Piece], cuts: Sequence[Sequence[Record]], plan: Plan
         )
 
 
-def _is_long_fault(piece: Piece, plan: Plan) -> bool:
+def _is_long_fault(piece: Piece, plan: CuttingPlan) -> bool:
     return piece.entry.label != plan.healthy and not cutting.fits_once(piece.samples, plan.length)
 
 
-def _onset(piece: Piece, plan: Plan) -> float | None:
+def _onset(piece: Piece, plan: CuttingPlan) -> float | None:
     """The manifest's onset or, for a fault longer than a record, a trigger within it."""
     if piece.entry.onset is not None:
         return None if piece.entry.label == plan.healthy else piece.entry.onset

@@ -5,12 +5,13 @@ import datetime
 import itertools
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from hvdc_jax.data import units
 from hvdc_jax.errors import require
 from hvdc_jax.formats import columns
+from hvdc_jax.formats.limits import check_size
 from hvdc_jax.formats.text import numerals, sheets
+from hvdc_jax.formats.text.numerals import Cell
 from hvdc_jax.formats.text.sheets import Row, Sheet
 
 MAX_PREAMBLE_ROWS = 1000
@@ -23,7 +24,7 @@ _NEARLY_NUMBER = re.compile(r"[(<>~]?\s*[-+]?[\d.,]+(?:[)-]| ?[^\W\d]{1,3})")
 
 
 @dataclasses.dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """Where a sheet's table lies.
 
     Attributes:
@@ -54,11 +55,11 @@ def score(head: list[Row]) -> float:
     return numbers / (1 + len(texts) / 10 + 100 * unsplit)
 
 
-def find_layout(sheet: Sheet, head: list[Row]) -> Layout:
+def find_layout(sheet: Sheet, head: list[Row]) -> TableLayout:
     """Tells titles, the header and a row of units from the data below them."""
     tail = [cells for _, cells in head[-_SAMPLE_ROWS:] if any(map(numerals.is_number, cells))][-3:]
     width = max(map(len, tail))
-    columns.check_size(1, width)
+    check_size(1, width)
     by_column = list(itertools.zip_longest(*tail, fillvalue=""))
     numeric = [k for k, cells in enumerate(by_column) if 2 * sum(map(_is_text, cells)) < len(cells)]
     filled = [k for k in numeric if not all(map(numerals.is_missing, by_column[k]))]
@@ -69,10 +70,10 @@ def find_layout(sheet: Sheet, head: list[Row]) -> Layout:
     names, column_units = _header(above, filled, width, sheet.separator)
     if not any(names) and sheet.separator == "," and width == 2 and above and len(above[-1]) == 1:
         require(
-            not all(re.fullmatch(r"-?\d+,\d+", ",".join(cells)) for cells in tail),
-            f"{','.join(tail[0])!r} could be one number or two. Save it with a decimal point.",
+            not all(re.fullmatch(r"-?\d+,\d+", ",".join(map(str, cells))) for cells in tail),
+            f"{','.join(map(str, tail[0]))!r} could be one number or two. Save it with a decimal point.",
         )
-    return Layout(sheet, head[first:], numeric, filled, clock, names, column_units)
+    return TableLayout(sheet, head[first:], numeric, filled, clock, names, column_units)
 
 
 def head_of(sheet: Sheet) -> list[Row]:
@@ -114,7 +115,7 @@ def _first_data_row(head: list[Row], filled: list[int], clock: int | None) -> in
     return first
 
 
-def _numbers_the_columns(cells: list[Any], below: list[Any]) -> bool:
+def _numbers_the_columns(cells: list[Cell], below: list[Cell]) -> bool:
     """pandas heads unnamed columns 0, 1, 2 ..."""
     labels = [_heading(cell) for cell in cells if cell != ""]
     counted = len(labels) > 1 and labels == [str(k) for k in range(len(labels))]
@@ -157,15 +158,15 @@ def _are_units(row: list[str], above: list[str], filled: Sequence[int]) -> bool:
     return 2 * unit_like > len(cells) or any(map(columns.is_time_name, above))
 
 
-def _heading(cell: Any) -> str:
+def _heading(cell: Cell) -> str:
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
 
 
-def _is_text(cell: Any) -> bool:
+def _is_text(cell: Cell) -> bool:
     return not (numerals.is_number(cell) or numerals.is_missing(cell) or _NEARLY_NUMBER.fullmatch(str(cell)))
 
 
-def _is_clock(cell: Any) -> bool:
+def _is_clock(cell: Cell) -> bool:
     if isinstance(cell, str):
         return bool(_CLOCK.search(cell))
     return isinstance(cell, datetime.date | datetime.time | datetime.timedelta)

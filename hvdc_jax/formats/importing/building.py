@@ -1,4 +1,4 @@
-"""A data set from the user's own recordings."""
+"""The steps of an import: read every file, bring all to one standard, and cut them into records."""
 
 import copy
 import dataclasses
@@ -18,13 +18,13 @@ from hvdc_jax.data.names import fold
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.errors import InputError, listed, require
 from hvdc_jax.files import PathLike
-from hvdc_jax.formats import import_notes, labelling, standard
 from hvdc_jax.formats.channel_map import ChannelMap, ChannelMapLike
 from hvdc_jax.formats.conform import TooSlow, conform
-from hvdc_jax.formats.labelling import Piece, Record
-from hvdc_jax.formats.manifest import Entry, as_given, list_entries
+from hvdc_jax.formats.importing import labelling, notes, standard
+from hvdc_jax.formats.importing.labelling import Piece, Record
+from hvdc_jax.formats.importing.manifest import Entry, as_given, list_entries
+from hvdc_jax.formats.importing.shelf import Shelf, temporary_shelf
 from hvdc_jax.formats.read import read_recording
-from hvdc_jax.formats.shelf import Shelve, shelf
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -71,26 +71,26 @@ def import_recordings(
         require(value is None or 0 < value < np.inf, f"{name} must be a positive number, not {value!r}.")
     mapping = ChannelMap.of(channel_map, encoding)
     # Rate, channels and length are known only after the last file, so the samples wait on a shelf.
-    with import_notes.few_notes_of_a_kind(), shelf() as shelve:
+    with notes.few_notes_of_a_kind(), temporary_shelf() as shelf:
         entries, problems = list_entries(Path(source), encoding)
         healthy = _healthy_label(healthy, entries)
-        parts = _each(entries, _part_reader(sample_rate, encoding, table, shelve), problems)
-        import_notes.refuse(source, [] if parts else problems)
+        parts = _each(entries, _part_reader(sample_rate, encoding, table, shelf), problems)
+        notes.refuse(source, [] if parts else problems)
         outlines = [part.outline for part in parts]
         channels = mapping.channels or standard.shared_channels(outlines)
         units = standard.usual_units(outlines, channels, mapping)
         rate = resample_to or standard.lowest_rate([p.typical_rate for p in parts], [p.slowest_rate for p in parts])
-        pieces = _each(parts, lambda part: _conformed(part, channels, units, rate, mapping, shelve), problems)
-        import_notes.refuse(source, [] if pieces else problems)
+        pieces = _each(parts, lambda part: _conformed(part, channels, units, rate, mapping, shelf), problems)
+        notes.refuse(source, [] if pieces else problems)
         lengths = [piece.samples for piece in pieces]
         length = standard.shortest_length(lengths, rate) if window is None else round(window * rate)
         require(length > 1, f"A window of {window} s holds under 2 samples at {rate:g} Hz. Give it in seconds.")
-        plan = labelling.Plan(rate, length, healthy, crop, length_is_chosen=window is not None)
+        plan = labelling.CuttingPlan(rate, length, healthy, crop, length_is_chosen=window is not None)
         cuts = _each(pieces, lambda piece: labelling.records_of(piece, plan), problems)
-        import_notes.refuse(source, problems)
+        notes.refuse(source, problems)
         labelling.report(pieces, cuts, plan)
         data = _assemble([record for records in cuts for record in records], plan, channels, units)
-        import_notes.report_duplicates(data)
+        notes.report_duplicates(data)
     return data
 
 
@@ -108,7 +108,7 @@ def _each(items: Iterable[Item], step: Callable[[Item], Result], problems: list[
 
 def _healthy_label(healthy: Label | None, entries: Sequence[Entry]) -> str | None:
     labels = list(dict.fromkeys(entry.label for entry in entries))
-    import_notes.report_alike(labels)
+    notes.report_alike(labels)
     if healthy is None:
         return None if (usual := find_healthy(None, labels)) is None else str(usual)
     name = unicodedata.normalize("NFC", str(healthy))
@@ -122,11 +122,11 @@ def _healthy_label(healthy: Label | None, entries: Sequence[Entry]) -> str | Non
 
 
 def _part_reader(
-    sample_rate: float | None, encoding: str | None, table: str | None, shelve: Shelve
+    sample_rate: float | None, encoding: str | None, table: str | None, shelf: Shelf
 ) -> Callable[[Entry], _Part]:
     @functools.cache  # Many rows may label parts of one file.
     def shelved(path: Path, own_table: str | None) -> Callable[[], Recording]:
-        return shelve(read_recording(path, sample_rate, encoding, own_table or table))
+        return shelf.put(read_recording(path, sample_rate, encoding, own_table or table))
 
     def read_part(entry: Entry) -> _Part:
         whole = shelved(entry.path, entry.table)
@@ -138,7 +138,7 @@ def _part_reader(
 
 
 def _conformed(
-    part: _Part, channels: Sequence[str], units: Sequence[str], rate: float, mapping: ChannelMap, shelve: Shelve
+    part: _Part, channels: Sequence[str], units: Sequence[str], rate: float, mapping: ChannelMap, shelf: Shelf
 ) -> Piece:
     recording = labelling.part_of(part.whole(), part.entry)
     try:
@@ -150,11 +150,11 @@ def _conformed(
     trigger = None
     if recording.start and recording.trigger:
         trigger = start + (recording.trigger - recording.start).total_seconds()
-    return Piece(part.entry, start, len(values), shelve(values), trigger)
+    return Piece(part.entry, start, len(values), shelf.put(values), trigger)
 
 
 def _assemble(
-    records: Sequence[Record], plan: labelling.Plan, channels: Sequence[str], units: Sequence[str]
+    records: Sequence[Record], plan: labelling.CuttingPlan, channels: Sequence[str], units: Sequence[str]
 ) -> Dataset:
     entries = [record.piece.entry for record in records]
     labels = as_given([record.label for record in records])
@@ -171,6 +171,8 @@ def _assemble(
         | dict(r.piece.entry.facts)
         for r in records
     )
+    if meta["onset"].isna().all():  # A method must not take it for something to learn.
+        meta = meta.drop(columns="onset")
     signals = np.empty((len(records), plan.length, len(channels)), np.float32)
     for row, record in enumerate(records):
         signals[row] = record.piece.fetch()[record.first : record.first + plan.length]

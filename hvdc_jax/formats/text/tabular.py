@@ -13,9 +13,10 @@ import numpy as np
 
 from hvdc_jax.data.names import fold
 from hvdc_jax.errors import InputError, listed, require, unknown_name
-from hvdc_jax.formats.columns import Columns, check_size, is_time_name
-from hvdc_jax.formats.layout import MAX_PREAMBLE_ROWS, Layout, find_layout, head_of, score
+from hvdc_jax.formats.columns import Columns, is_time_name
+from hvdc_jax.formats.limits import check_size
 from hvdc_jax.formats.text import numerals, sheets
+from hvdc_jax.formats.text.layout import MAX_PREAMBLE_ROWS, TableLayout, find_layout, head_of, score
 
 _BLOCK_CELLS = 500_000
 _PANDAS_FROM_BYTES = 2**14  # Below this, setting up its parser takes longer than parsing without it.
@@ -70,7 +71,7 @@ def clock_seconds(cells: Any) -> tuple[np.ndarray, datetime.datetime | None]:
     return np.round(seconds - seconds[0], 9), None
 
 
-def _choose_layout(candidates: list[sheets.Sheet], table: str | None) -> Layout:
+def _choose_layout(candidates: list[sheets.Sheet], table: str | None) -> TableLayout:
     worksheets = [sheet.name for sheet in candidates if sheet.name]
     if table is not None and worksheets:
         candidates = [sheet for sheet in candidates if fold(sheet.name) == fold(table)]
@@ -87,7 +88,7 @@ def _choose_layout(candidates: list[sheets.Sheet], table: str | None) -> Layout:
     return find_layout(best, heads[best])
 
 
-def _parse_quickly(path: Path, layout: Layout) -> np.ndarray | dict[int, np.ndarray] | None:
+def _parse_quickly(path: Path, layout: TableLayout) -> np.ndarray | dict[int, np.ndarray] | None:
     """The columns by pandas' compiled parser, or None where the file needs a closer look.
 
     A file of nothing but numbers comes as one [column, time] array, which spares a copy.
@@ -130,7 +131,7 @@ def _parse_quickly(path: Path, layout: Layout) -> np.ndarray | dict[int, np.ndar
     return found if is_aligned and is_whole else None
 
 
-def _is_full(path: Path, layout: Layout, frame: Any) -> bool:
+def _is_full(path: Path, layout: TableLayout, frame: Any) -> bool:
     """Whether the file has the separators for every cell of the frame."""
     with path.open(encoding=layout.sheet.encoding, errors="replace") as file:
         for _ in range(layout.sample[0][0] - 1):
@@ -139,7 +140,7 @@ def _is_full(path: Path, layout: Layout, frame: Any) -> bool:
     return layout.sheet.separator != sheets.WHITESPACE and separators == frame.size - len(frame)
 
 
-def _parse_carefully(layout: Layout) -> dict[int, np.ndarray]:
+def _parse_carefully(layout: TableLayout) -> dict[int, np.ndarray]:
     """The columns cell by cell, with the row and the cause of any that is wrong."""
     first_line, width = layout.sample[0][0], max(len(cells) for _, cells in layout.sample[-3:])
     rows = itertools.dropwhile(lambda row: row[0] < first_line, layout.sheet.rows())
@@ -176,7 +177,7 @@ def _is_remarks(cells: Sequence[Any]) -> bool:
     return 2 * sum(map(numerals.is_number, filled)) < len(filled)
 
 
-def _oscilloscope_time(layout: Layout) -> tuple[float, float] | None:
+def _oscilloscope_time(layout: TableLayout) -> tuple[float, float] | None:
     """Rigol numbers the samples, and gives the start and the step in the row of units."""
     stated = {fold(name): numerals.parse(unit, ".") for name, unit in zip(layout.names, layout.units)}  # noqa: B905
     start, step = stated.get("start"), stated.get("increment")

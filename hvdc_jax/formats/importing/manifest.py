@@ -7,7 +7,6 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from hvdc_jax.data import units
 from hvdc_jax.data.names import storable
@@ -54,7 +53,7 @@ class Entry:
     end: float | None = None
     onset: float | None = None
     table: str | None = None
-    facts: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    facts: Mapping[str, str | float] = dataclasses.field(default_factory=dict)
 
 
 def list_entries(source: Path, encoding: str | None) -> tuple[list[Entry], list[str]]:
@@ -135,7 +134,7 @@ def _seconds(table: tables.Table, column: str) -> list[float | None]:
     return [None if math.isnan(value) else value for value in values]
 
 
-def _facts(table: tables.Table, column: str) -> Sequence[Any]:
+def _facts(table: tables.Table, column: str) -> Sequence[str | float]:
     """A column of numbers as numbers, and any other as its text."""
     texts = [row[column] for row in table.rows]
     filled = [text for text in texts if not numerals.is_missing(text)]
