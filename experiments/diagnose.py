@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import hvdc_jax as hj
 from hvdc_jax.errors import InputError
 from hvdc_jax.experiments import cli
-from hvdc_jax.files import IMAGE_SUFFIXES, refuse_existing
+from hvdc_jax.report import images
 
 if TYPE_CHECKING:
     from hvdc_jax.diagnosis.verdict import Verdict
@@ -33,7 +33,7 @@ def main(arguments: list[str]) -> int:
     files = expand(arguments)
     plots = _plot_paths(files, Path(PLOT.value)) if PLOT.value else {}
     for plot in plots.values():
-        refuse_existing(plot, OVERWRITE.value)
+        images.check_target(plot, OVERWRITE.value)
     channel_map = hj.ChannelMap.of(CHANNEL_MAP.value, READING()["encoding"])
     model = hj.Model.load(MODEL.value)
     model.require_calibrated()
@@ -60,7 +60,7 @@ def main(arguments: list[str]) -> int:
 
 
 def _plot_paths(files: list[str], target: Path) -> dict[str, Path]:
-    is_image = target.suffix.lower() in IMAGE_SUFFIXES
+    is_image = target.suffix.lower() in images.SUFFIXES
     if len(files) == 1 and is_image:
         return {files[0]: target}
     # Numbered, since files in different folders may share a name.

@@ -6,7 +6,6 @@ Example:
 
 import hvdc_jax as hj
 from hvdc_jax.experiments import cli
-from hvdc_jax.files import refuse_existing
 
 COMMAND = cli.Command(__doc__)
 MODEL = COMMAND.text("model", "The folder that `train` wrote.", required=True)
@@ -17,9 +16,9 @@ JSON = COMMAND.switch("json", "Print JSON, not a table.")
 
 
 def main(_: list[str]) -> None:
-    from hvdc_jax.onnx_export.exporting import metadata
+    from hvdc_jax.onnx_export.exporting import check_target, metadata
 
-    refuse_existing(OUT.value, OVERWRITE.value)
+    check_target(OUT.value, OVERWRITE.value)
     model = hj.Model.load(MODEL.value)
     hj.export(model, OUT.value, OVERWRITE.value, STREAMING.value)
     cli.print_facts({"file": OUT.value} | metadata(model, STREAMING.value), JSON.value)

@@ -6,7 +6,6 @@ Examples:
 """
 
 from hvdc_jax.experiments import cli
-from hvdc_jax.files import refuse_existing
 
 COMMAND = cli.Command(__doc__, uses_jax=False)
 SOURCE = COMMAND.text(
@@ -31,9 +30,10 @@ JSON = COMMAND.switch("json", "Print a JSON line, not a table.")
 
 
 def main(_: list[str]) -> None:
+    from hvdc_jax.data import store
     from hvdc_jax.formats.importing import import_recordings
 
-    refuse_existing(OUT.value, OVERWRITE.value)
+    store.check_target(OUT.value, OVERWRITE.value)
     data = import_recordings(
         SOURCE.value,
         channel_map=CHANNEL_MAP.value,

@@ -7,7 +7,7 @@ Examples:
 
 from hvdc_jax.errors import require
 from hvdc_jax.experiments import cli
-from hvdc_jax.files import refuse_existing
+from hvdc_jax.report import images
 
 COMMAND = cli.Command(__doc__, arguments="PATH", uses_jax=False)
 PLOT = COMMAND.text("plot", "Also draw it, to this .png, .pdf or .svg file.")
@@ -21,7 +21,7 @@ def main(paths: list[str]) -> None:
 
     if PLOT.value:
         require(len(paths) == 1, "--plot draws one PATH at a time.")
-        refuse_existing(PLOT.value, OVERWRITE.value)
+        images.check_target(PLOT.value, OVERWRITE.value)
     for path in paths:
         subject = inspection.open_any(path, **READING())
         cli.print_facts({"path": path} | inspection.describe(subject), JSON.value)

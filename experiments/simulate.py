@@ -6,19 +6,19 @@ Example:
 
 import hvdc_jax as hj
 from hvdc_jax.experiments import cli
-from hvdc_jax.files import refuse_existing
 
 COMMAND = cli.Command(__doc__)
 CONFIG = COMMAND.config()
 OUT = COMMAND.text("out", "The HDF5 file to write.", required=True)
-OVERWRITE = COMMAND.switch("overwrite", "Replace the file if it exists.")
+OVERWRITE = COMMAND.switch("overwrite", "Replace the data set if it exists.")
 JSON = COMMAND.switch("json", "Print a JSON line, not a table.")
 
 
 def main(_: list[str]) -> None:
     from hvdc_jax.configs.loading import scenario_of
+    from hvdc_jax.data import store
 
-    refuse_existing(OUT.value, OVERWRITE.value)
+    store.check_target(OUT.value, OVERWRITE.value)
     data = hj.simulate(scenario_of(CONFIG()))
     data.save(OUT.value, OVERWRITE.value)
     shape = dict(zip(("records", "samples", "channels"), data.signals.shape, strict=True))

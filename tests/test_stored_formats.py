@@ -1,7 +1,9 @@
 """Files that format version 1 wrote. They are never written again, and every release must open them."""
 
+import shutil
 from pathlib import Path
 
+import h5py
 import numpy as np
 
 import hvdc_jax as hj
@@ -49,3 +51,28 @@ def test_locator():
     told = model.diagnose(recording(new, 1)).details
     assert told["section"] == "bank" and told["position_low"] <= told["position"] <= told["position_high"]
     assert told["position"] < 50
+
+
+def test_positions_of_the_papers_filter_become_per_cent(tmp_path):
+    data = hj.Dataset.load(FOLDER / "dc_filter_paper.h5")
+    assert data.labels.tolist() == ["F105", "F119"]
+    np.testing.assert_array_equal(data.meta["position"], [np.nan, 15])
+    data.save(tmp_path / "again.h5")
+    assert hj.Dataset.load(tmp_path / "again.h5").meta.equals(data.meta)
+
+
+def test_a_sweep_that_knew_no_healthy_class_goes_on_without_one(tmp_path):
+    old = shutil.copytree(FOLDER / "sweep_of_ok", tmp_path / "old")
+    data, before = hj.Dataset.load(old / "records.h5"), hj.load_results(old)
+    assert data.healthy == "ok" and before.data.healthy is None
+    assert hj.evaluate_sweep(old)["agrees"].all()
+    (old / "fits/softmax/test_0.25/repeat_00.npz").unlink()
+    resumed = hj.sweep(data, "softmax", 0.25, 2, workdir=old, progress=False)
+    assert resumed.table["accuracy"].equals(before.table["accuracy"])
+    assert resumed.table["detection_accuracy"].isna().all() and hj.evaluate_sweep(old)["agrees"].all()
+
+
+def test_a_data_set_with_two_healthy_names_opens(tmp_path):
+    with h5py.File(shutil.copy(FOLDER / "sweep_of_ok" / "records.h5", tmp_path), "a") as file:
+        file["labels"][0] = "healthy"
+    assert hj.Dataset.load(tmp_path / "records.h5").healthy is None

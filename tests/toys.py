@@ -1,5 +1,7 @@
 """Small data sets with a known answer."""
 
+import hashlib
+
 import numpy as np
 
 import hvdc_jax as hj
@@ -59,3 +61,10 @@ def write_csv(path, values, rate=1000.0, names=("Ia (A)", "Ib (A)", "Ic (A)")):
     table = np.column_stack([np.arange(len(values)) / rate, values])
     np.savetxt(path, table, "%.7g", ",", header=",".join(("time (s)", *names)), comments="")
     return path
+
+
+def renew_checksum(path):
+    """Makes a data set's header fit again after an edit, as docs/files.md describes it."""
+    rest = path.read_bytes()[512:]
+    header = f"hvdc_jax data set\nSHA-256 from byte 512 on: {hashlib.sha256(rest).hexdigest()}\n"
+    path.write_bytes(header.encode().ljust(512, b"\0") + rest)

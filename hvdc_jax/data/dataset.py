@@ -8,19 +8,21 @@ import json
 import numbers
 import os
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from hvdc_jax import integrity
 from hvdc_jax.data import blocks, store
 from hvdc_jax.data.names import fold
 from hvdc_jax.errors import InputError, listed, require
 from hvdc_jax.files import PathLike
 
 Label = str | int | float | bool
+Meta: TypeAlias = pd.DataFrame | Mapping[str, object] | Sequence[Mapping[str, object]]  # By column, or by record.
 
 # As `_usual_healthy_labels` spells them: in lower case, and with no separator.
 _HEALTHY_NAME = re.compile(
@@ -65,7 +67,7 @@ class Dataset:
         channels: Sequence[str] | None = None,
         units: Sequence[str] | str | None = None,
         groups: ArrayLike | None = None,
-        meta: Any = None,
+        meta: Meta | None = None,
         healthy: Label | None = None,
         scenario: str = "",
     ) -> "Dataset":
@@ -76,11 +78,12 @@ class Dataset:
     @classmethod
     def load(cls, path: PathLike) -> "Dataset":
         """Reads a data set that `save` wrote. Signals over a quarter of the memory stay in the file, read-only."""
-        fields = store.read(path)
+        fields, version = store.read(path)
         try:
-            return _checked(**fields)
+            data = _checked(**fields)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
+        return _from_version_1(data) if version == 1 else data
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Writes one HDF5 file."""
@@ -88,7 +91,11 @@ class Dataset:
 
     def select(self, rows: ArrayLike) -> "Dataset":
         """The records at these indices, or where this mask is true."""
-        rows = np.arange(len(self))[np.asarray(rows)]
+        try:
+            rows = np.arange(len(self))[np.atleast_1d(np.asarray(rows))]
+        except (IndexError, ValueError) as error:
+            raise InputError(f"select takes indices of the {len(self)} records, or a mask of them: {error}") from None
+        require(rows.ndim == 1, "select takes a flat list of indices.")
         labels = self.labels[rows]
         return dataclasses.replace(
             self,
@@ -104,8 +111,8 @@ class Dataset:
         from hvdc_jax.data.resampling import resample
 
         require(
-            0 < sample_rate <= self.sample_rate,
-            f"sample_rate must be positive and at most the data's {self.sample_rate:g} Hz, not {sample_rate:g}.",
+            isinstance(sample_rate, numbers.Real) and 0 < sample_rate <= self.sample_rate,
+            f"sample_rate must be positive and at most the data's {self.sample_rate:g} Hz, not {sample_rate}.",
         )
         signals = blocks.gather(self.signals, change=lambda block: resample(block, self.sample_rate, sample_rate))
         return dataclasses.replace(self, signals=signals, sample_rate=float(sample_rate))
@@ -126,12 +133,19 @@ class Dataset:
         records = (record for _, block in blocks.each(self.signals) for record in block)
         return np.array([hashlib.sha256(np.ascontiguousarray(record).data).hexdigest() for record in records])
 
-    @functools.cached_property
+    @property
+    def meta_digests(self) -> dict[str, str]:
+        """A hash of each column of `meta`, which saving and loading leave as it is."""
+        columns = {str(name): store.plain_values(column) for name, column in self.meta.items()}
+        return {name: integrity.checksum(json.dumps(values).encode()) for name, values in columns.items()}
+
+    @property
     def fingerprint(self) -> str:
-        """A hash of all that can change a study's results."""
+        """A hash of all that can change a study's results. It is not cached, since `meta` can be changed in place."""
         groups = None if self.groups is None else self.groups.tolist()
         facts = [self.digests.tolist(), self.labels.tolist(), groups, self.channels, self.units]
-        return hashlib.sha256(json.dumps([*facts, self.sample_rate, self.healthy]).encode()).hexdigest()
+        facts += [self.sample_rate, self.healthy, self.meta_digests]
+        return integrity.checksum(json.dumps(facts, sort_keys=True).encode())
 
     def __len__(self) -> int:
         return len(self.signals)
@@ -173,7 +187,7 @@ def find_healthy(healthy: Label | None, classes: Sequence[Label]) -> Label | Non
         )
         return usual_healthy(candidates)
     require(
-        healthy in classes,
+        np.isscalar(healthy) and healthy in classes,
         f"The healthy label {healthy!r} is not among the labels: {listed(map(repr, classes))}.",
     )
     return classes[classes.index(healthy)]
@@ -213,13 +227,15 @@ def _checked(
     channels: Sequence[str] | None = None,
     units: Sequence[str] | str | None = None,
     groups: ArrayLike | None = None,
-    meta: Any = None,
+    meta: Meta | None = None,
     healthy: Label | None = None,
     scenario: str = "",
 ) -> Dataset:
     """`Dataset.from_arrays`, but with no healthy class unless one is given."""
     signals = as_signals(signals)
     records, _, width = signals.shape
+    for name, texts in (("channels", channels), ("units", units)):
+        require(texts is None or isinstance(texts, Collection), f"{name} must be a list of texts, not {texts!r}.")
     names = tuple(str(name) for name in ([f"ch{k + 1}" for k in range(width)] if channels is None else channels))
     require(
         len(names) == width,
@@ -235,8 +251,6 @@ def _checked(
     )
     check_finite(signals, names)
     labels = _as_column("labels", labels, records)
-    facts = pd.DataFrame(index=range(records)) if meta is None else pd.DataFrame(meta)
-    require(len(facts) == records, f"meta has {len(facts)} rows for {records} records.")
     return Dataset(
         signals=signals,
         labels=labels,
@@ -244,10 +258,30 @@ def _checked(
         channels=names,
         units=tuple(str(unit) for unit in units),
         groups=None if groups is None else _as_column("groups", groups, records),
-        meta=facts.reset_index(drop=True).rename(columns=str),
+        meta=_as_meta(meta, records),
         healthy=None if healthy is None else find_healthy(healthy, np.unique(labels).tolist()),
-        scenario=scenario,
+        scenario=str(scenario or ""),
     )
+
+
+def _from_version_1(data: Dataset) -> Dataset:
+    """Format version 1 knew a healthy class only as "normal", and one scenario gave positions as fractions."""
+    meta = data.meta
+    if data.scenario == "dc_filter_paper" and "position" in meta:
+        meta = meta.assign(position=100 * meta["position"])
+    return dataclasses.replace(
+        data, meta=meta, healthy=usual_healthy(data.classes) if data.healthy is None else data.healthy
+    )
+
+
+def _as_meta(meta: Meta | None, records: int) -> pd.DataFrame:
+    try:
+        facts = pd.DataFrame(index=range(records)) if meta is None else pd.DataFrame(meta).rename(columns=str)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"meta must be a DataFrame, or a dict of columns with a value per record: {error}") from None
+    require(len(facts) == records, f"meta has {len(facts)} rows for {records} records.")
+    require(facts.columns.is_unique, f"meta repeats the columns {listed(facts.columns[facts.columns.duplicated()])}.")
+    return facts.reset_index(drop=True)
 
 
 def _as_column(name: str, values: ArrayLike, records: int) -> np.ndarray:

@@ -4,18 +4,26 @@ import io
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import h5py
 import numpy as np
 import pandas as pd
 
-from hvdc_jax import runtime
+from hvdc_jax import files, integrity, runtime
 from hvdc_jax.data import blocks
 from hvdc_jax.errors import InputError, require
-from hvdc_jax.files import PathLike, check_format, staged
+from hvdc_jax.files import PathLike
 
-FORMAT_VERSION = 1
+Fields = dict[str, Any]  # Those of a `Dataset`, by name.
+
+_KIND = "data set"
+# HDF5 leaves the file's first bytes, its user block, to us. They hold the checksum of the rest, so that it is checked
+# before HDF5, which can crash or hang on a damaged file, reads any.
+_HEADER_BYTES = 512
+_HEADER_START = b"hvdc_jax data set\nSHA-256 from byte 512 on: "
+
+_Argument = TypeVar("_Argument")
 
 
 class _Output(io.FileIO):
@@ -23,7 +31,7 @@ class _Output(io.FileIO):
 
     error: OSError | None = None
 
-    def write(self, content: Any) -> int:
+    def write(self, content: bytes | memoryview) -> int:  # type: ignore[override]
         rest = memoryview(content).cast("B")
         size = len(rest)
         while rest and not self.error:
@@ -33,7 +41,7 @@ class _Output(io.FileIO):
     def truncate(self, size: int | None = None) -> int:
         return self._attempt(super().truncate, size)
 
-    def _attempt(self, operation: Callable[[Any], int], argument: Any) -> int:
+    def _attempt(self, operation: Callable[[_Argument], int], argument: _Argument) -> int:
         try:
             return operation(argument)
         except OSError as error:
@@ -41,45 +49,95 @@ class _Output(io.FileIO):
             return 0
 
 
-def write(path: PathLike, fields: dict[str, Any], overwrite: bool) -> None:
+def check_target(path: PathLike, overwrite: bool) -> None:
+    """Refuses a path that cannot be written, and to replace anything but a data set."""
+    files.check_output(path, overwrite, _KIND, _is_data_set)
+
+
+def write(path: PathLike, fields: Fields, overwrite: bool) -> None:
     """Writes the fields of a `Dataset`."""
-    with staged(path, overwrite) as draft, _Output(draft, "w+") as output:
+    check_target(path, overwrite)
+    with files.staged(path) as draft, _Output(draft, "w+") as output:
         try:
-            with h5py.File(output, "w") as file:
+            with h5py.File(output, "w", userblock_size=_HEADER_BYTES) as file:
                 _write_fields(file, fields)
+            output.seek(0)
+            output.write(_header_for(draft))
         finally:
             if output.error:
                 raise OSError(output.error.errno, output.error.strerror, str(path)) from None
 
 
-def read(path: PathLike) -> dict[str, Any]:
-    """The arguments for `Dataset.from_arrays`."""
-    require(Path(path).is_file(), f"{path}: no such file.")
+def read(path: PathLike) -> tuple[Fields, int]:
+    """The fields that `write` was given, and the file's format version."""
+    place = files.as_path(path, "A stored data set")
+    require(not place.is_dir(), f"{path} is a folder, and a data set is one file. `import` makes one of recordings.")
+    require(place.is_file(), f"{path}: no such file.")
+    damaged = f"{path} is damaged, or another program has changed it"
+    remedy = "Copy it again, or make it anew."
     try:
+        header = _header_of(place)
+        has_checksum = header.startswith(_HEADER_START)
+        require(not has_checksum or header == _header_for(place), f"{damaged}: its checksum does not match. {remedy}")
         with h5py.File(path, "r") as file:
             version = np.asarray(file.attrs.get("format_version", 0)).item()
-            check_format(path, "data set", file.attrs.get("format"), version, FORMAT_VERSION)
+            integrity.check_format(path, _KIND, file.attrs.get("format"), version)
+            require(has_checksum or version == 1, f"{damaged}: it lacks its checksum. {remedy}")
             _check_contents(path, file)
-            columns = ("labels", "channels", "units", "groups")
-            facts = {column.attrs["name"]: _read_fact(column) for column in file["meta"].values()}
-            return {
-                "signals": _read_signals(path, file["signals"]),
-                **{name: _read_column(file[name]) for name in columns if name != "groups" or name in file},
-                "meta": facts or None,
-                "sample_rate": float(file.attrs["sample_rate"]),
-                "healthy": json.loads(file.attrs["healthy"]),
-                "scenario": str(file.attrs["scenario"]),
-            }
+            return _read_fields(path, file), version
     except InputError:
         raise
     except (OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError) as error:
         raise InputError(f"{path} is not a hvdc_jax data set, or is damaged: {error}") from None
 
 
-def _write_fields(file: h5py.File, fields: dict[str, Any]) -> None:
+def plain_values(column: pd.Series) -> list[object]:
+    """A column of `meta` as the values that the file keeps of it."""
+    if _is_plain(column):
+        return column.to_numpy().tolist()
+    as_json = column.to_json(
+        orient="values", date_format="iso", date_unit="ns", double_precision=15, default_handler=str
+    )
+    return json.loads(as_json)
+
+
+def _header_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_HEADER_BYTES)
+
+
+def _header_for(path: Path) -> bytes:
+    """The header that fits the rest of a file."""
+    return (_HEADER_START + f"{integrity.file_checksum(path, _HEADER_BYTES)}\n".encode()).ljust(_HEADER_BYTES, b"\0")
+
+
+def _is_data_set(path: Path) -> bool:
+    if _header_of(path).startswith(_HEADER_START):
+        return True
+    try:
+        with h5py.File(path, "r") as file:
+            return str(file.attrs.get("format")) == f"hvdc_jax {_KIND}"
+    except OSError:
+        return False
+
+
+def _read_fields(path: PathLike, file: h5py.File) -> Fields:
+    columns = ("labels", "channels", "units", "groups")
+    facts = {column.attrs["name"]: _read_fact(column) for column in file["meta"].values()}
+    return {
+        "signals": _read_signals(path, file["signals"]),
+        **{name: _read_column(file[name]) for name in columns if name != "groups" or name in file},
+        "meta": facts or None,
+        "sample_rate": float(file.attrs["sample_rate"]),
+        "healthy": json.loads(file.attrs["healthy"]),
+        "scenario": str(file.attrs["scenario"]),
+    }
+
+
+def _write_fields(file: h5py.File, fields: Fields) -> None:
     file.attrs.update(
-        format="hvdc_jax data set",
-        format_version=FORMAT_VERSION,
+        format=f"hvdc_jax {_KIND}",
+        format_version=integrity.FORMAT_VERSION,
         sample_rate=fields["sample_rate"],
         healthy=json.dumps(fields["healthy"]),
         scenario=fields["scenario"],
@@ -98,7 +156,7 @@ def _write_fields(file: h5py.File, fields: dict[str, Any]) -> None:
 
 def _check_contents(path: PathLike, file: h5py.File) -> None:
     """HDF5 can point into any file on the reader's machine, and a small file can declare a vast array."""
-    links: dict[str, Any] = {}
+    links: dict[str, h5py.HardLink | h5py.SoftLink | h5py.ExternalLink] = {}
     file.visititems_links(links.__setitem__)
     for name, link in links.items():
         entry = file[name] if isinstance(link, h5py.HardLink) else None
@@ -134,13 +192,16 @@ def _read_column(column: h5py.Dataset) -> np.ndarray:
 
 def _write_fact(group: h5py.Group, key: str, column: pd.Series) -> h5py.Dataset:
     """Numbers and plain text are stored as they are; dates, and columns with holes or mixed types, as JSON."""
-    values = column.to_numpy()
-    if values.dtype.kind in "iufb" or all(isinstance(value, str) for value in values):
-        return _write_column(group, key, values)
-    cells = json.loads(column.to_json(orient="values", date_format="iso", date_unit="ns", double_precision=15))
-    stored = _write_column(group, key, np.array([json.dumps(cell) for cell in cells]))
+    if _is_plain(column):
+        return _write_column(group, key, column.to_numpy())
+    stored = _write_column(group, key, np.array([json.dumps(cell) for cell in plain_values(column)]))
     stored.attrs["json"] = str(column.dtype)
     return stored
+
+
+def _is_plain(column: pd.Series) -> bool:
+    values = column.to_numpy()
+    return values.dtype.kind in "iufb" or all(isinstance(value, str) for value in values)
 
 
 def _read_fact(column: h5py.Dataset) -> np.ndarray | pd.Series:

@@ -15,11 +15,12 @@ from hvdc_jax.data import units
 from hvdc_jax.data.names import NameIndex, fold
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.errors import InputError, require, unknown_name
-from hvdc_jax.files import PathLike, staged
+from hvdc_jax.files import PathLike, check_output, staged
 from hvdc_jax.formats.sums import Terms, parse_sum
 from hvdc_jax.formats.text import numerals, tables
 
 Settings: TypeAlias = Mapping[str, str | float]  # One row of a map, by column.
+_SAVED_HEADER = "channel,source,scale,reverse,unit".encode("utf-8-sig")
 ChannelMapLike: TypeAlias = "ChannelMap | Mapping[str, str | Settings] | PathLike | None"
 
 _COLUMNS = {
@@ -106,7 +107,8 @@ class ChannelMap:
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Writes a CSV file that `load` reads back, and that a spreadsheet opens with all names as text."""
         require(self.rules, "The channel map has no rules, so there is nothing to save.")
-        with staged(path, overwrite) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
+        check_output(path, overwrite, "channel map", lambda file: file.read_bytes().startswith(_SAVED_HEADER))
+        with staged(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
             writer = csv.writer(file)
             writer.writerow(["channel", "source", "scale", "reverse", "unit"])
             for rule in self.rules:

@@ -1,5 +1,6 @@
 """A model as an ONNX file that takes raw signals. docs/export.md describes the file."""
 
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 from hvdc_jax.data.mmc_names import ARMS, CURRENTS, HEALTHY, SWITCHES
 from hvdc_jax.diagnosis import frames
 from hvdc_jax.diagnosis.model import Model
-from hvdc_jax.files import PathLike, refuse_existing, staged
+from hvdc_jax.files import PathLike, check_output, staged
 from hvdc_jax.training.method import record_logits
 
 FORMAT_VERSION = 1
@@ -19,10 +20,21 @@ def export(model: Model, path: PathLike, overwrite: bool = False, streaming: boo
 
     With `streaming`, an `arm_net` model is written in the form that takes samples as they come.
     """
-    refuse_existing(path, overwrite)
+    check_target(path, overwrite)
     content = _streaming(model) if streaming else _by_record(model)
-    with staged(path, overwrite) as draft:
+    with staged(path) as draft:
         draft.write_bytes(content)
+
+
+def check_target(path: PathLike, overwrite: bool) -> None:
+    """Refuses a path that cannot be written, and to replace anything but an earlier export."""
+    check_output(path, overwrite, "ONNX file", _is_export)
+
+
+def _is_export(path: Path) -> bool:
+    """Whether a file opens with the tag of ONNX's first field, and holds our entry `format` in its metadata."""
+    content = path.read_bytes()
+    return content.startswith(b"\x08") and b'\x06format\x12\x11"hvdc_jax export"' in content
 
 
 def _by_record(model: Model) -> bytes:

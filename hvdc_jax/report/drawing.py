@@ -1,6 +1,7 @@
 """What all figures share. Nothing here touches pyplot or its global state."""
 
 import contextlib
+import io
 import logging
 import math
 import textwrap
@@ -13,8 +14,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hvdc_jax.errors import require
-from hvdc_jax.files import IMAGE_SUFFIXES, PathLike, staged
+from hvdc_jax.files import PathLike, staged
+from hvdc_jax.report import images
 
 _STYLE = {
     "text.parse_math": False,  # Labels are users' text.
@@ -85,11 +86,18 @@ def legend(figure: Figure, handles: Sequence, names: Sequence[object]) -> None:
     figure.legend(handles, [f" {short(name)}" for name in names], loc="outside lower center", ncols=columns)
 
 
-def save(figure: Figure, path: PathLike, overwrite: bool = True) -> None:
+def save(figure: Figure, path: PathLike, overwrite: bool) -> None:
     """Writes a figure in the format that the name ends in."""
-    require(Path(path).suffix.lower() in IMAGE_SUFFIXES, f"{path}: a plot's name ends in .png, .pdf or .svg.")
+    images.check_target(path, overwrite)
+    with staged(path) as draft:
+        draft.write_bytes(rendered(figure, Path(path).suffix.lower()))
+
+
+def rendered(figure: Figure, suffix: str) -> bytes:
+    """The content of a figure's .png, .pdf or .svg file."""
     for title in figure.texts:
         if title.get_wrap():  # Matplotlib's own wrapping takes $...$ for a formula, whatever the style says.
             title.set(wrap=False, text=textwrap.fill(title.get_text(), int(_LETTERS_PER_INCH * figure.get_figwidth())))
-    with staged(path, overwrite) as draft:
-        figure.savefig(draft)
+    content = io.BytesIO()
+    figure.savefig(content, format=suffix.removeprefix("."), metadata=images.metadata(suffix))
+    return content.getvalue()

@@ -7,30 +7,34 @@ from pathlib import Path
 import jinja2
 
 from hvdc_jax.errors import InputError
-from hvdc_jax.files import PathLike, staged
+from hvdc_jax.files import PathLike, as_path, check_output, check_writable, staged
 from hvdc_jax.report import drawing, published, tables
 from hvdc_jax.report.sections import sections
 from hvdc_jax.study.folder import SweepFolder, load_results
+from hvdc_jax.study.outputs import PAGE, Outputs, is_report
 from hvdc_jax.study.results import Results, planned_keys
 
 
 def write_report(study: Results | PathLike, folder: PathLike | None = None) -> Path:
     """Writes report.html, figures/ and tables/, by default into the sweep's own folder. Returns the page's path."""
     results = study if isinstance(study, Results) else load_results(study)
-    if (target := Path(folder) if folder else results.workdir) is None:
+    if (target := results.workdir if folder is None else as_path(folder, "The report's folder")) is None:
         raise InputError("This study has no workdir. Give the folder to write the report to.")
-    shown = []
+    check_writable(target)
+    if target != results.workdir:
+        check_output(target / PAGE, True, "report", is_report)
+    outputs, shown = Outputs(target), []
     with drawing.style():
         for section in sections(results):
             images = {}
             for name, figure in section.figures.items():
-                image = target / "figures" / f"{name}.png"
-                drawing.save(figure, image)
+                outputs.write(f"figures/{name}.png", image := drawing.rendered(figure, ".png"))
                 figure.set_layout_engine("none")  # The layout is settled, and working it out is the slow part.
-                drawing.save(figure, image.with_suffix(".pdf"))
-                images[name] = base64.b64encode(image.read_bytes()).decode()
+                outputs.write(f"figures/{name}.pdf", drawing.rendered(figure, ".pdf"))
+                images[name] = base64.b64encode(image).decode()
             for name, table in {**section.tables, **section.files_only}.items():
-                tables.save(table, target / "tables", name)
+                outputs.write(f"tables/{name}.csv", tables.as_csv(table).encode())
+                outputs.write(f"tables/{name}.tex", tables.as_latex(table).encode())
             grids = [(list(table.columns), tables.cells(table)) for table in section.tables.values() if len(table)]
             shown.append({"title": section.title, "text": section.text, "images": images, "tables": grids})
     stored = results.workdir and SweepFolder(results.workdir).description()
@@ -45,6 +49,6 @@ def write_report(study: Results | PathLike, folder: PathLike | None = None) -> P
         diverged=int(results.table["diverged"].sum()),
         record=json.dumps(stored or results.config, indent=1, ensure_ascii=False),
     )
-    with staged(target / "report.html") as draft:
+    with staged(target / PAGE) as draft:
         draft.write_text(page, "utf-8")
-    return target / "report.html"
+    return target / PAGE

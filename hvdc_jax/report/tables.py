@@ -1,16 +1,15 @@
 """The report's tables, and their CSV and LaTeX forms."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from hvdc_jax.files import staged
 from hvdc_jax.report import published
 from hvdc_jax.study.results import Results
 
 _FORMULA = re.compile(r"^(?=[=+\-@\t\r])(?![+-]?\d+(\.\d+)?$)")
+_NEVER_ZERO = ("p", "p, Holm", "95 % half-width")  # Rounding must not make them so.
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -100,20 +99,27 @@ def cells(table: pd.DataFrame) -> list[list[str]]:
         for name in table.columns
     ]
 
-    def text(value: object, digits: int) -> str:
-        return ("" if np.isnan(value) else f"{value:.{digits}f}") if isinstance(value, float) else str(value)
+    def text(value: object, digits: int, column: str) -> str:
+        if not isinstance(value, float):
+            return str(value)
+        if column in _NEVER_ZERO and value < 10**-digits:
+            return f"< {10**-digits:.{digits}f}"
+        return "" if np.isnan(value) else f"{value:.{digits}f}"
 
-    return [list(map(text, row, digits)) for row in table.itertuples(index=False)]
+    return [list(map(text, row, digits, table.columns)) for row in table.itertuples(index=False)]
 
 
-def save(table: pd.DataFrame, folder: Path, name: str) -> None:
-    """Writes name.csv and name.tex. Users' text stays text in a spreadsheet and in LaTeX."""
+def as_csv(table: pd.DataFrame) -> str:
+    """A table for a spreadsheet, in which users' text stays text."""
 
     def guarded(value: object) -> object:
         return _FORMULA.sub("'", value) if isinstance(value, str) else value
 
-    with staged(folder / f"{name}.csv") as draft:
-        table.map(guarded).rename(columns=guarded).to_csv(draft, index=False, encoding="utf-8")
+    return table.map(guarded).rename(columns=guarded).to_csv(index=False)
+
+
+def as_latex(table: pd.DataFrame) -> str:
+    """A table for LaTeX, in which users' text stays text."""
     escape = str.maketrans(_LATEX)
     header, *body = (
         " & ".join(cell.translate(escape) for cell in row) + r" \\" for row in [list(table.columns), *cells(table)]
@@ -128,8 +134,7 @@ def save(table: pd.DataFrame, folder: Path, name: str) -> None:
         r"\hline",
         r"\end{tabular}",
     ]
-    with staged(folder / f"{name}.tex") as draft:
-        draft.write_text("\n".join(lines) + "\n", "utf-8")
+    return "\n".join(lines) + "\n"
 
 
 def _presentable(table: pd.DataFrame) -> pd.DataFrame:

@@ -1,21 +1,21 @@
 """Naming what differs between two studies."""
 
+import itertools
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
 from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.errors import listed
+from hvdc_jax.integrity import Description
 from hvdc_jax.methods import table
 from hvdc_jax.plants import scenarios
 from hvdc_jax.settings import to_values
-from hvdc_jax.training.method import Method
+from hvdc_jax.study.folder import SweepFolder, as_studied
 
 
-def of_config(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+def of_config(old: Description, new: Description) -> list[str]:
     """A setting that the old config's release did not have counts as having had its default."""
     defaults = {
         "settings": {name: table.METHODS[name].settings for name in new["methods"] if name in table.METHODS},
@@ -24,24 +24,17 @@ def of_config(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     return list(_differences(old, new, json.loads(json.dumps(defaults))))
 
 
-def of_data(path: Path, fingerprint: str, data: Dataset, methods: Sequence[Method]) -> list[str]:
-    """Compares `data` with a study's fingerprint and, for the details, with its data set at `path`."""
-    same = fingerprint == data.fingerprint
-    learners = [method.facts for method in methods if method.facts]  # The fingerprint leaves out `meta`.
-    if not path.exists() or (same and not learners):
-        return [] if same else ["the data differ"]
-    old = Dataset.load(path)
-    if not same:
-        return [f"the data differ: {next(_data_differences(old, data), 'they are not those that it began with')}"]
-    return [
-        f"the data differ in {name}"
-        for facts in learners
-        for name, column in facts(data).items()
-        if not np.array_equal(column, facts(old).get(name, []), equal_nan=True)
-    ]
+def of_data(folder: SweepFolder, stored: Description, data: Dataset) -> list[str]:
+    """Compares `data` with the fingerprint of a stored study and, for the details, with its data set."""
+    studied = as_studied(data, stored)
+    # The fingerprint of format version 1 leaves out `meta`.
+    if not folder.data_path.exists() or (studied and stored["format_version"] > 1):
+        return [] if studied else ["the data differ"]
+    found = _data_differences(folder.read_data(stored), studied or data)
+    return [f"the data differ: {what}" for what in itertools.islice(found, 1)] or ["the data differ"] * (not studied)
 
 
-def _differences(old: Any, new: Any, default: Any, name: str = "") -> Iterator[str]:
+def _differences(old: object, new: object, default: object, name: str = "") -> Iterator[str]:
     if isinstance(old, dict) and isinstance(new, dict):
         default = default if isinstance(default, dict) else {}
         for key, value in new.items():
@@ -53,7 +46,7 @@ def _differences(old: Any, new: Any, default: Any, name: str = "") -> Iterator[s
 
 
 def _data_differences(old: Dataset, new: Dataset) -> Iterator[str]:
-    def outline(data: Dataset) -> dict[str, Any]:
+    def outline(data: Dataset) -> dict[str, object]:
         sizes = dict(zip(("the count of records", "the record length"), data.signals.shape, strict=False))
         plain = {name: getattr(data, name) for name in ("channels", "units", "sample_rate", "healthy")}
         return sizes | plain | {"grouping": "off" if data.groups is None else "on"}
@@ -62,3 +55,6 @@ def _data_differences(old: Dataset, new: Dataset) -> Iterator[str]:
     for name, column in (("labels", "labels"), ("groups", "groups"), ("samples", "digests")):
         if (rows := np.flatnonzero(getattr(old, column) != getattr(new, column))).size:
             yield f"other {name} in records {listed(rows)}"
+    before, now = old.meta_digests, new.meta_digests
+    if columns := [name for name in before | now if before.get(name) != now.get(name)]:
+        yield f"other values of {listed(columns)} in meta"

@@ -1,15 +1,16 @@
 """Running and scoring a study's fits, each host its share."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.data.splits import Split, split_seed
-from hvdc_jax.study.links import Hosts, Message
+from hvdc_jax.study.hosts import Hosts, Message
 from hvdc_jax.study.plan import Plan
 from hvdc_jax.study.results import FitKey, FitResult
 from hvdc_jax.study.scoring import scored
-from hvdc_jax.training.batches import Job, Trainer
+from hvdc_jax.training.batches import Job, Outcome, Trainer
 from hvdc_jax.training.task import Variables
 
 
@@ -38,8 +39,11 @@ def own_share(
     hosts: Hosts,
     chunk_size: int | None,
     starting: Callable[[str, float], None] = lambda *_: None,
-) -> Iterator[Finished]:
-    """Runs this host's share of the pending fits. They are dealt out in turn, so each host has some of each cost."""
+) -> Iterator[Iterator[Finished]]:
+    """Runs this host's share of the pending fits, and yields them by the chunk that ran at once.
+
+    They are dealt out in turn, so each host has some of each cost.
+    """
     own = pending[hosts.index :: hosts.count]
     for method in plan.methods:
         trainer = Trainer(method, data, chunk_size)
@@ -48,15 +52,26 @@ def own_share(
             jobs = [Job(repeats[key.repeat].train, split_seed(plan.seed, share, key.repeat)) for key in keys]
             starting(method.name, share)
             chunks = trainer.run(jobs, max(len(split.train) for split in repeats), -(-plan.repeats // hosts.count))
-            for key, outcome in zip(keys, (one for chunk in chunks for one in chunk), strict=False):
-                kept = (plan.all_checkpoints or key.repeat == 0) and not outcome.diverged
-                fit = scored(data, repeats[key.repeat], outcome)
-                seconds = (outcome.train_seconds + outcome.score_seconds) / hosts.count
-                yield Finished(key, fit, outcome.variables() if kept else None, seconds)
+            waiting = iter(keys)
+            for chunk in chunks:
+                yield (
+                    _finished(plan, data, repeats[key.repeat], key, outcome, hosts.count)
+                    for outcome, key in zip(chunk, waiting, strict=False)
+                )
 
 
-def gathered(own: Iterator[Finished], hosts: Hosts, count: int) -> Iterator[Finished]:
-    """On host 0: all `count` fits, its own and those that the other hosts send meanwhile."""
-    for _ in range(count):
-        ours = None if hosts.has_message() else next(own, None)
-        yield ours or Finished.from_message(hosts.receive())
+def from_all_hosts(own: Iterator[Iterator[Finished]], hosts: Hosts, count: int) -> Iterator[Finished]:
+    """All `count` fits. In each round every host runs one chunk of `own`, and then gets those of the others."""
+    if hosts.count == 1:
+        yield from itertools.chain.from_iterable(own)
+        return
+    while count:
+        for message in hosts.exchange({"fits": [finished.to_message() for finished in next(own, iter(()))]}):
+            count -= len(message["fits"])
+            yield from map(Finished.from_message, message["fits"])
+
+
+def _finished(plan: Plan, data: Dataset, split: Split, key: FitKey, outcome: Outcome, host_count: int) -> Finished:
+    kept = (plan.all_checkpoints or key.repeat == 0) and not outcome.diverged
+    seconds = (outcome.train_seconds + outcome.score_seconds) / host_count
+    return Finished(key, scored(data, split, outcome), outcome.variables() if kept else None, seconds)

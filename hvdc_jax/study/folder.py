@@ -2,30 +2,28 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import importlib.metadata
 import json
 import platform
-import shutil
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import filelock
 import jax
 import numpy as np
 import pandas as pd
 
-from hvdc_jax.data.dataset import Dataset
-from hvdc_jax.errors import InputError, listed, require
-from hvdc_jax.files import PathLike, check_format, staged
+from hvdc_jax import files, integrity
+from hvdc_jax.data.dataset import Dataset, usual_healthy
+from hvdc_jax.errors import InputError, require
+from hvdc_jax.files import PathLike, staged
+from hvdc_jax.integrity import Description
+from hvdc_jax.study.outputs import DESCRIPTION, write_unless_open
 from hvdc_jax.study.results import FitKey, FitResult, Results, planned_keys
 
-FORMAT_VERSION = 1
-DESCRIPTION = "study.json"
-_DATA, _TABLE, _REPLACED = "records.h5", "results.csv", "replaced"
-# The description comes last: while it stands, the folder still counts as the old study's.
-_ENTRIES = ("report.html", "figures", "tables", _TABLE, "robustness", "fits", "checkpoints", _DATA, DESCRIPTION)
+DATA, TABLE, LOCK = "records.h5", "results.csv", ".lock"
 _PACKAGES = ("hvdc_jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
@@ -35,105 +33,62 @@ class SweepFolder:
 
     path: Path
 
-    def description(self) -> dict[str, Any] | None:
+    def description(self) -> Description | None:
         """The stored config, versions and data fingerprint; None if the folder holds no study."""
         file = self.path / DESCRIPTION
         if not file.is_file():
             return None
-        with _reading(file):
-            stored = json.loads(file.read_text("utf-8"))
-            check_format(file, "sweep", stored.get("format"), stored.get("format_version"), FORMAT_VERSION)
+        with _reading(file, " Copy it again, or choose another workdir."):
+            stored = integrity.parse_description(file, "sweep", file.read_bytes())
             if not (stored["data_fingerprint"] and stored["config"]["settings"] and planned_keys(stored["config"])):
                 raise ValueError("it describes no study")
             return stored
-
-    def check_usable(self) -> None:
-        """Refuses a folder where a study would overwrite files that are not a study's."""
-        require(self.path.is_dir() or not self.path.exists(), f"{self.path} is a file. The workdir is a folder.")
-        taken = [name for name in (*_ENTRIES, _REPLACED) if (self.path / name).exists()]
-        require(
-            not taken or (self.path / DESCRIPTION).exists() or (self.path / _REPLACED / DESCRIPTION).exists(),
-            f"{self.path} holds no study but has {listed(taken)}, which one would overwrite. Choose another workdir.",
-        )
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Keeps other processes out. The system frees the lock if this one dies."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
+            lock = filelock.FileLock(self.path / LOCK).acquire(blocking=False)
         except filelock.Timeout:
             raise InputError(f"Another process is working in {self.path}. Wait, or choose another workdir.") from None
         with lock:
             yield
 
-    def start(self, config: dict[str, Any], data: Dataset) -> None:
-        """Begins a study. One that the folder held waits in a subfolder until `finish`."""
-        description = {
-            "format": "hvdc_jax sweep",
-            "format_version": FORMAT_VERSION,
-            "config": config,
-            "data_fingerprint": data.fingerprint,
-            "versions": {"python": platform.python_version()}
-            | {package: importlib.metadata.version(package) for package in _PACKAGES},
-            "devices": f"{jax.local_device_count()} x {jax.local_devices()[0].device_kind}",
-        }
-        # Both are written before the old study is touched, so a full disk leaves that where it is.
-        with staged(self.data_path) as records, staged(self.path / DESCRIPTION) as draft:
-            data.save(records)
-            draft.write_text(json.dumps(description, indent=1, ensure_ascii=False), "utf-8")
-            self._set_aside()
-
-    def finish(self) -> None:
-        """Drops the study that this one replaced, and what a killed run left half written."""
-        leftovers = [*self.path.glob(".partial-*"), *self.path.glob("*/*/*/.partial-*")]
-        if (self.path / _REPLACED / DESCRIPTION).exists():
-            leftovers.append(self.path / _REPLACED)
-        for folder in leftovers:
-            shutil.rmtree(folder, ignore_errors=True)
-
     @property
     def data_path(self) -> Path:
-        return self.path / _DATA
+        return self.path / DATA
 
     def checkpoint_path(self, key: FitKey) -> Path:
         return self._place("checkpoints", key)
 
+    def fit_path(self, key: FitKey) -> Path:
+        return self._place("fits", key).with_suffix(".npz")
+
+    def read_data(self, stored: Description) -> Dataset:
+        """The data set of the study with this description."""
+        data = as_studied(Dataset.load(self.data_path), stored)
+        if data is None:
+            raise InputError(f"{self.data_path} is not the data of this study.")
+        return data
+
     def write_fit(self, key: FitKey, fit: FitResult) -> None:
-        with staged(self._place("fits", key).with_suffix(".npz")) as draft:
-            np.savez(draft, **fit.to_arrays())
+        with staged(self.fit_path(key)) as draft:
+            np.savez(draft, allow_pickle=False, **fit.to_arrays())
 
     def read_fits(self, keys: list[FitKey]) -> dict[FitKey, FitResult]:
         """Those of the fits that are finished."""
-        fits = {}
-        for key in keys:
-            if (file := self._place("fits", key).with_suffix(".npz")).exists():
-                with _reading(file, " Delete it, and `sweep` will fit it again."), np.load(file) as arrays:
-                    fits[key] = FitResult.from_arrays(arrays)
-        return fits
+        return {key: _read_fit(self.fit_path(key)) for key in keys if self.fit_path(key).exists()}
 
-    def write_table(self, table: pd.DataFrame) -> None:
-        with staged(self.path / _TABLE) as draft:
-            table.to_csv(draft, index=False)
+    def write_table(self, table: pd.DataFrame) -> bool:
+        """Writes results.csv, and says whether it could: another program may hold it open."""
+        return write_unless_open(self.path / TABLE, table.to_csv(index=False).encode())
 
     def read_accuracies(self) -> pd.Series:
         """As results.csv gives them, by `FitKey`."""
-        with _reading(self.path / _TABLE, " Run `sweep` again to restore it."):
-            table = pd.read_csv(self.path / _TABLE)
+        with _reading(self.path / TABLE, " Run `sweep` again to restore it."):
+            table = pd.read_csv(self.path / TABLE)
             return table.set_index(list(FitKey._fields))["accuracy"]
-
-    def _set_aside(self) -> None:
-        aside = self.path / _REPLACED
-        keep = not (aside / DESCRIPTION).exists()  # Otherwise this one is itself an unfinished replacement.
-        with contextlib.ExitStack() as undo:  # Windows refuses to move a file that is open, as in a spreadsheet.
-            for entry in (self.path / name for name in _ENTRIES if (self.path / name).exists()):
-                if keep:
-                    aside.mkdir(exist_ok=True)
-                    _remove(aside / entry.name)  # A killed run may have left one.
-                    undo.callback(entry.rename(aside / entry.name).rename, entry)
-                else:
-                    _remove(entry)
-            undo.pop_all()
 
     def _place(self, kind: str, key: FitKey) -> Path:
         return self.path / kind / key.method / f"test_{key.test_proportion}" / f"repeat_{key.repeat:02d}"
@@ -141,27 +96,57 @@ class SweepFolder:
 
 def load_results(workdir: PathLike) -> Results:
     """The results that a sweep folder holds so far."""
-    folder = SweepFolder(Path(workdir))
+    folder = SweepFolder(files.as_path(workdir, "A study's workdir"))
     stored = folder.description()
     if stored is None:
         raise InputError(f"{workdir} holds no study: it has no {DESCRIPTION}. Run `sweep` first.")
     fits = folder.read_fits(planned_keys(stored["config"]))
     require(fits, f"{workdir} has no finished fit yet. Run the same `sweep` again to resume it.")
-    data = Dataset.load(folder.data_path)
-    require(data.fingerprint == stored["data_fingerprint"], f"{folder.data_path} is not the data of this study.")
-    return Results(stored["config"], data, fits, folder.path)
+    return Results(stored["config"], folder.read_data(stored), fits, folder.path)
 
 
-def _remove(entry: Path) -> None:
-    shutil.rmtree(entry) if entry.is_dir() else entry.unlink(missing_ok=True)
+def description_bytes(config: Description, data: Dataset) -> bytes:
+    """The study.json of a study that begins now."""
+    values = {
+        "config": config,
+        "data_fingerprint": data.fingerprint,
+        "versions": {"python": platform.python_version()}
+        | {package: importlib.metadata.version(package) for package in _PACKAGES},
+        "devices": f"{jax.local_device_count()} x {jax.local_devices()[0].device_kind}",
+    }
+    return integrity.description_bytes("sweep", values)
+
+
+def as_studied(data: Dataset, stored: Description) -> Dataset | None:
+    """`data` as the study with this description uses them, or None if it has other data.
+
+    A study of format version 1 knew a healthy class only as "normal". If it began without one, it goes on so.
+    """
+    if stored["format_version"] > 1:
+        return data if data.fingerprint == stored["data_fingerprint"] else None
+    for healthy in (data.healthy, None) if data.healthy == usual_healthy(data.classes) else (data.healthy,):
+        groups = None if data.groups is None else data.groups.tolist()
+        facts = [data.digests.tolist(), data.labels.tolist(), groups, data.channels, data.units, data.sample_rate]
+        if hashlib.sha256(json.dumps([*facts, healthy]).encode()).hexdigest() == stored["data_fingerprint"]:
+            return data if healthy == data.healthy else dataclasses.replace(data, healthy=healthy)
+    return None
+
+
+def _read_fit(file: Path) -> FitResult:
+    with _reading(file, " Delete it, and `sweep` will fit it again."), zipfile.ZipFile(file) as archive:
+        # NumPy checks an entry's checksum only if it happens to read to the entry's end.
+        if damaged := archive.testzip():
+            raise ValueError(f"the checksum does not match for {damaged}")
+        with np.load(file) as arrays:
+            return FitResult.from_arrays(arrays)
 
 
 @contextlib.contextmanager
-def _reading(file: Path, remedy: str = "") -> Iterator[None]:
+def _reading(file: Path, remedy: str) -> Iterator[None]:
     try:
         yield
     except InputError:
         raise
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile) as error:
+    except Exception as error:  # A damaged file can make a parser raise nearly anything.
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{file} is damaged: {cause}.{remedy}") from None

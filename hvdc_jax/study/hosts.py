@@ -1,34 +1,60 @@
-"""Several hosts on one sweep: `jax.distributed` brings them together, and each then fits its share alone.
-
-JAX's runtime aborts every process when it loses one. Fits need no collectives, so the hosts leave that runtime
-once they have met, and their results travel over plain connections to host 0, whose loss is an exception.
-"""
+"""Several hosts on one sweep. They meet through `jax.distributed`, and pass results by a collective."""
 
 import contextlib
 import dataclasses
-import secrets
+import os
 import socket
-import time
 from collections.abc import Iterator
+from typing import Any
 
 import jax
+import numpy as np
+from flax import serialization
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, PartitionSpec
 
 from hvdc_jax.errors import InputError, require, unknown_name
 from hvdc_jax.settings import whole_number
-from hvdc_jax.study.links import SILENCE_SECONDS, HostError, Hosts
 
-_CLUSTERS = ("slurm", "gcetpu", "gketpu")
+HEARTBEAT_SECONDS = 60  # JAX ends all hosts when one has been silent for so long.
 _MEETING_SECONDS = 300
-_INVITATION = "hvdc_jax/invitation"
+_PARTING_SECONDS = 7 * 24 * 3600  # At its exit a host waits for the others, and host 0 still has the report to write.
+_LEAST_BYTES = 2**16
+_STDOUT, _STDERR = 1, 2
+_CLUSTERS = ("slurm", "gcetpu", "gketpu")
+# Messages travel between the hosts' CPUs, whatever they fit on.
+_BACKEND = "cpu"
+
+Message = dict[str, Any]  # Of plain values and arrays, as MessagePack holds them.
+
+
+class HostError(ConnectionError):
+    """Another host has failed, or is out of reach."""
 
 
 @dataclasses.dataclass(frozen=True)
-class _Meeting:
-    index: int
-    count: int
-    server: socket.socket | None  # Host 0's.
-    address: tuple[str, int]
-    token: bytes
+class Hosts:
+    """This host's place among those that run a sweep; by default it is alone. Get one from `join_hosts`."""
+
+    index: int = 0
+    count: int = 1
+
+    def exchange(self, message: Message) -> list[Message]:
+        """Every host's message, by its index. It waits until all have called it, and raises if one has stopped."""
+        if self.count == 1:
+            return [message]
+        content = np.frombuffer(serialization.msgpack_serialize(message), np.uint8)
+        try:
+            sizes = _all_gather(np.array([content.size], np.uint32))[:, 0].tolist()
+            padded = max(1 << max(sizes).bit_length(), _LEAST_BYTES)  # Each length takes a compilation.
+            rows = _all_gather(np.pad(content, (0, padded - content.size)))
+        except (jax.errors.JaxRuntimeError, ValueError) as error:
+            raise HostError("Another host was lost. Start the sweep again, on any hosts, to resume it.") from error
+        messages = [serialization.msgpack_restore(row[:size].tobytes()) for row, size in zip(rows, sizes, strict=True)]
+        for received in messages:
+            if "stopped" in received:
+                raise HostError(received["stopped"])
+        return messages
 
 
 @contextlib.contextmanager
@@ -37,8 +63,10 @@ def join_hosts(
 ) -> Iterator[Hosts]:
     """Waits for the other hosts, and yields the `hosts` argument of `sweep`. Enter it before anything runs on JAX.
 
+    An error inside it stops the other hosts too. The processes stay joined until they exit.
+
     Args:
-        coordinator: "ADDRESS:PORT" of host 0, which listens on that address only.
+        coordinator: "ADDRESS:PORT" of host 0, whose coordinator listens on that address only.
         count: The number of hosts.
         index: This host's number, from 0.
         cluster: "slurm", "gcetpu" or "gketpu" lets JAX detect those of the three that are not given.
@@ -57,85 +85,73 @@ def join_hosts(
     index = None if index is None else whole_number("This host's index", index, least=0)
     require(count is None or (index or 0) < count, f"Hosts are numbered from 0, so {count} hosts have no host {index}.")
     if coordinator is not None:
-        _check_coordinator(_parse(coordinator), index)
-    meeting = _meet(coordinator, count, index, cluster)
-    with Hosts(meeting.index, meeting.count, _connect(meeting)) as hosts:
+        _check_coordinator(coordinator, index)
+    hosts = _meet(coordinator, count, index, cluster)
+    _connect(hosts)
+    try:
         yield hosts
+    except HostError:
+        raise
+    except BaseException as error:
+        cause = str(error) if isinstance(error, InputError | OSError) else repr(error)
+        with contextlib.suppress(HostError):
+            hosts.exchange({"stopped": f"Host {hosts.index} stopped: {cause}"})
+        raise
+    hosts.exchange({})  # Another host may yet stop with an error.
 
 
-def _parse(coordinator: str) -> tuple[str, int]:
-    host, _, port = coordinator.rpartition(":")
+def _check_coordinator(coordinator: str, index: int | None) -> None:
+    """Refuses an address that host 0 cannot listen on, since JAX would crash on it."""
+    host, _, port = str(coordinator).rpartition(":")
     require(
         host and port.isdecimal() and 0 < int(port) < 2**16,
         f"The coordinator must be ADDRESS:PORT, as in node0:7000, not {coordinator!r}.",
     )
-    return host.strip("[]"), int(port)
-
-
-def _listen(address: tuple[str, int]) -> socket.socket:
-    return socket.create_server(address, family=socket.AF_INET6 if ":" in address[0] else socket.AF_INET)
-
-
-def _check_coordinator(address: tuple[str, int], index: int | None) -> None:
-    """Finds an address that cannot be bound or reached, on which JAX would crash."""
-    deadline = time.monotonic() + _MEETING_SECONDS
-    while index is not None:
+    if index == 0:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
-            (socket.create_connection(address, SILENCE_SECONDS) if index else _listen(address)).close()
-            return
+            socket.create_server((host.strip("[]"), int(port)), family=family).close()
         except OSError as error:
-            if not index or isinstance(error, socket.gaierror) or time.monotonic() > deadline:
-                verb = "reach host 0 at" if index else "listen on"
-                raise HostError(f"Host {index} cannot {verb} {address[0]}:{address[1]}: {error}") from None
-            time.sleep(0.2)  # Host 0 may start later.
+            raise HostError(f"Host 0 cannot listen on {coordinator}: {error}") from None
 
 
-def _meet(coordinator: str | None, count: int | None, index: int | None, cluster: str | None) -> _Meeting:
-    from jax._src.distributed import global_state  # What was detected, and the key-value store, have no public name.
-
+def _meet(coordinator: str | None, count: int | None, index: int | None, cluster: str | None) -> Hosts:
     jax.config.update("jax_enable_preemption_service", False)  # It would make the process deaf to SIGTERM.
     try:
-        jax.distributed.initialize(
-            coordinator,
-            count,
-            index,
-            cluster_detection_method=cluster or "deactivate",
-            coordinator_bind_address=coordinator,
-            initialization_timeout=_MEETING_SECONDS,
-        )
+        if not jax.distributed.is_initialized():
+            jax.distributed.initialize(
+                coordinator,
+                count,
+                index,
+                cluster_detection_method=cluster or "deactivate",
+                coordinator_bind_address=coordinator,
+                initialization_timeout=_MEETING_SECONDS,
+                heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
+                shutdown_timeout_seconds=_PARTING_SECONDS,
+            )
+        return Hosts(jax.process_index(_BACKEND), jax.process_count(_BACKEND))
     except (ValueError, RuntimeError) as error:
         remedy = "Join the hosts before anything runs on JAX" + f", inside a {cluster} job" * bool(cluster)
         raise InputError(f"The hosts could not meet: {str(error).split('. ')[0].rstrip('.')}. {remedy}.") from None
-    index, count, store = global_state.process_id, global_state.num_processes, global_state.client
-    assert store is not None and global_state.coordinator_address is not None
-    host, _ = _parse(global_state.coordinator_address)
-    server = None if index else _listen((host if coordinator else "", 0))
-    if server:
-        store.key_value_set(_INVITATION, f"{server.getsockname()[1]} {secrets.token_hex(16)}")
-    port, token = store.blocking_key_value_get(_INVITATION, 1000 * _MEETING_SECONDS).split()
-    jax.distributed.shutdown()
-    # From here on JAX, its compilation cache and Orbax take this process for a lone one.
-    global_state.process_id, global_state.num_processes = 0, 1
-    return _Meeting(index, count, server, (host, int(port)), token.encode())
 
 
-def _connect(meeting: _Meeting) -> dict[int, socket.socket]:
-    """By the index of the host at the other end: host 0 has a connection to each, the others one to host 0."""
+def _connect(hosts: Hosts) -> None:
+    """Runs the first collective, which connects the hosts and allows them little time to come.
+
+    Gloo reports that on standard output, which is for results, so that is turned to standard error meanwhile.
+    """
+    output = os.dup(_STDOUT)
+    os.dup2(_STDERR, _STDOUT)
     try:
-        if meeting.server is None:
-            connection = socket.create_connection(meeting.address, SILENCE_SECONDS)
-            connection.sendall(meeting.token + meeting.index.to_bytes(4))
-            return {0: connection}
-        connections: dict[int, socket.socket] = {}
-        with meeting.server as server:
-            server.settimeout(SILENCE_SECONDS)
-            while len(connections) < meeting.count - 1:
-                connection = server.accept()[0]
-                connection.settimeout(SILENCE_SECONDS)
-                if secrets.compare_digest(connection.recv(len(meeting.token)), meeting.token):
-                    connections[int.from_bytes(connection.recv(4))] = connection
-                else:
-                    connection.close()
-        return connections
-    except OSError as error:
-        raise HostError(f"The hosts could not connect on port {meeting.address[1]} of host 0: {error}") from None
+        hosts.exchange({})
+    finally:
+        os.dup2(output, _STDOUT)
+        os.close(output)
+
+
+def _all_gather(row: np.ndarray) -> np.ndarray:
+    """[host, length] from each host's [length]. One device of each takes part, so their counts may differ."""
+    devices = {device.process_index: device for device in jax.devices(_BACKEND)}
+    mesh = Mesh(np.array([devices[index] for index in sorted(devices)]), ("host",))
+    rows = multihost_utils.host_local_array_to_global_array(row[None], mesh, PartitionSpec("host"))
+    return multihost_utils.process_allgather(rows, tiled=True)

@@ -3,10 +3,10 @@
 import collections
 import dataclasses
 import json
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
 from hvdc_jax.errors import listed, require
+from hvdc_jax.integrity import Description
 from hvdc_jax.methods import table
 from hvdc_jax.settings import like, whole_number
 from hvdc_jax.training.method import Method
@@ -29,11 +29,17 @@ class Plan:
         test_proportions: Sequence[float] | float,
         repeats: int,
         seed: int,
-        settings: Mapping[str, Mapping[str, Any]],
+        settings: Mapping[str, Mapping[str, object]],
         all_checkpoints: bool,
     ) -> "Plan":
         """Resolves the names, and refuses what cannot run."""
-        rows = table.resolve_all([methods] if isinstance(methods, str | Method) else methods, settings)
+        chosen = list(methods) if isinstance(methods, Iterable) and not isinstance(methods, str) else [methods]
+        require(
+            all(isinstance(method, str | Method) for method in chosen),
+            'methods must be names from the table of methods, such as ["cnn"], or `Method`s.',
+        )
+        require(isinstance(settings, Mapping), 'settings must be a dict by method, such as {"cnn": {"epochs": 10}}.')
+        rows = table.resolve_all(chosen, settings)
         # Rounded, so that 0.1 + 0.2 names the same splits as 0.3.
         proportions = tuple(round(value, 9) for value in like((0.5,), test_proportions, "test_proportions"))
         outside = [value for value in proportions if not 0 < value < 1]
@@ -48,7 +54,7 @@ class Plan:
         counts = whole_number("repeats", repeats, least=1), whole_number("seed", seed, least=0)
         return cls(rows, proportions, *counts, like(False, all_checkpoints, "all_checkpoints"))
 
-    def to_values(self) -> dict[str, Any]:
+    def to_values(self) -> Description:
         """The resolved config, as JSON gives it back."""
         values = vars(self) | {
             "methods": [method.name for method in self.methods],

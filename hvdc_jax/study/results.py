@@ -5,12 +5,13 @@ import functools
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from hvdc_jax.data.dataset import Dataset
+from hvdc_jax.integrity import Description
 
 CHOSEN = "chosen_"  # Before a setting's name, the column of the value that each fit took from a list.
 
@@ -35,7 +36,7 @@ class FitResult:
         kept_channels: [channel], false where the filters masked one.
     """
 
-    scores: Mapping[str, Any]
+    scores: Mapping[str, float]
     test_rows: np.ndarray
     predictions: np.ndarray
     losses: np.ndarray
@@ -46,20 +47,21 @@ class FitResult:
         """The value that it took for each setting that lists several."""
         return {name.removeprefix(CHOSEN): value for name, value in self.scores.items() if name.startswith(CHOSEN)}
 
-    def to_arrays(self) -> dict[str, Any]:
+    def to_arrays(self) -> dict[str, np.ndarray | str]:
         """As a file or a message holds it."""
         return vars(self) | {"scores": json.dumps(self.scores)}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Any]) -> "FitResult":
-        return cls(**dict(arrays) | {"scores": json.loads(str(arrays["scores"]))})
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "FitResult":
+        rest = {name: array for name, array in arrays.items() if name != "scores"}
+        return cls(json.loads(str(arrays["scores"])), **rest)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Results:
     """A study's resolved config, its data set, and its finished fits. `workdir` is None if it was not saved."""
 
-    config: Mapping[str, Any]
+    config: Description
     data: Dataset
     fits: Mapping[FitKey, FitResult]
     workdir: Path | None
@@ -97,7 +99,7 @@ class Results:
         return f"Results({len(self.fits)} fits of {', '.join(self.config['methods'])})"
 
 
-def planned_keys(config: Mapping[str, Any]) -> list[FitKey]:
+def planned_keys(config: Description) -> list[FitKey]:
     """Every fit of a study, in the order of its table."""
     return [
         FitKey(method, proportion, repeat)

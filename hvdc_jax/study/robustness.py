@@ -12,11 +12,13 @@ from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.diagnosis.model import Model
 from hvdc_jax.diagnosis.monitoring import Monitor
 from hvdc_jax.errors import InputError
-from hvdc_jax.files import PathLike, staged
+from hvdc_jax.files import PathLike
 from hvdc_jax.models.arm_net import ArmNet
 from hvdc_jax.plants import scenarios
 from hvdc_jax.plants.protocol import Scenario
 from hvdc_jax.study.folder import SweepFolder, load_results
+from hvdc_jax.study.outputs import Outputs
+from hvdc_jax.study.replacing import mark_stress_test
 from hvdc_jax.study.results import FitKey, Results
 from hvdc_jax.study.runner import sweep
 
@@ -45,7 +47,8 @@ class Robustness:
         """What `robustness` left in a sweep folder, if it has finished there."""
         if workdir is None or not (workdir / FOLDER / "delays.csv").exists():
             return None
-        tables = (workdir / FOLDER / f"{field.name}.csv" for field in dataclasses.fields(cls))
+        outputs, remedy = Outputs(workdir), "Delete it, and run the sweep again."
+        tables = (outputs.checked_path(f"{FOLDER}/{field.name}.csv", remedy) for field in dataclasses.fields(cls))
         return cls(*(pd.read_csv(table, dtype={"level": str}, keep_default_na=False) for table in tables))
 
 
@@ -71,6 +74,7 @@ def robustness(
 
     def again(condition: str, level: float, what: Dataset | Scenario) -> Iterator[_Row]:
         workdir, settings = folder / f"{condition.replace(' ', '_')}_{level:g}", config["settings"]
+        mark_stress_test(workdir)
         done = sweep(
             what, config["methods"], share, 1, config["seed"], settings=settings, workdir=workdir, progress=progress
         )
@@ -93,8 +97,7 @@ def robustness(
         pd.DataFrame(_delays(models, test), columns=["method", "record", "delay"]),
     )
     for name, table in vars(outcome).items():
-        with staged(folder / f"{name}.csv") as draft:
-            table.to_csv(draft, index=False)
+        Outputs(results.workdir).write(f"{FOLDER}/{name}.csv", table.to_csv(index=False).encode())
     return outcome
 
 

@@ -1,25 +1,27 @@
 """The repeated-split study."""
 
 import contextlib
+import dataclasses
 import json
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from hvdc_jax.data.dataset import Dataset
+from hvdc_jax.data.dataset import Dataset, as_dataset, usual_healthy
 from hvdc_jax.data.splits import Split, repeated_splits, split_seed, validation
+from hvdc_jax.diagnosis import checkpoint
 from hvdc_jax.diagnosis.model import Model
-from hvdc_jax.errors import listed, require
-from hvdc_jax.files import PathLike
+from hvdc_jax.errors import InputError, listed, require
+from hvdc_jax.files import PathLike, as_path, check_writable
+from hvdc_jax.integrity import Description
 from hvdc_jax.methods import table
 from hvdc_jax.plants import scenarios
 from hvdc_jax.settings import to_values, whole_number
-from hvdc_jax.study import changes
-from hvdc_jax.study.fits import Finished, gathered, own_share
-from hvdc_jax.study.folder import SweepFolder
-from hvdc_jax.study.links import Hosts
+from hvdc_jax.study import changes, replacing
+from hvdc_jax.study.fits import Finished, from_all_hosts, own_share
+from hvdc_jax.study.folder import TABLE, SweepFolder, as_studied
+from hvdc_jax.study.hosts import Hosts
 from hvdc_jax.study.plan import Plan
 from hvdc_jax.study.progress import Progress
 from hvdc_jax.study.results import FitKey, FitResult, Results, planned_keys, table_of
@@ -32,13 +34,13 @@ _logger = logging.getLogger("hvdc_jax")
 
 
 def sweep(
-    data: Dataset | scenarios.Scenario,
+    data: Dataset | PathLike | scenarios.Scenario,
     methods: Sequence[str | Method] | str | Method = table.DEFAULT,
     test_proportions: Sequence[float] | float = 0.2,
     repeats: int = 20,
     seed: int = 0,
     *,
-    settings: Mapping[str, Mapping[str, Any]] | None = None,
+    settings: Mapping[str, Mapping[str, object]] | None = None,
     workdir: PathLike | None = None,
     overwrite: bool = False,
     all_checkpoints: bool = False,
@@ -49,7 +51,7 @@ def sweep(
     """Fits each method on the same repeated splits, and scores it.
 
     Args:
-        data: A data set, or a scenario to simulate.
+        data: A data set or its path, or a scenario to simulate.
         methods: Names from the table of methods, or `Method`s.
         test_proportions: The shares of records to hold out.
         repeats: The random splits at each proportion.
@@ -58,60 +60,73 @@ def sweep(
             method that has the setting. Of several learning rates or penalties, each fit chooses one on
             part of its own training records.
         workdir: Saves the study there as it goes, and resumes what it finds.
-        overwrite: Starts afresh, whatever study the workdir holds.
+        overwrite: Starts afresh, in place of the study that the workdir holds. If every fit diverges, that one stays.
         all_checkpoints: Keeps every fit's model, and not only the first repeat's.
         chunk_size: The fits that run at once. By default it follows from the memory at hand.
         progress: Whether to show a progress bar on standard error.
         hosts: From `join_hosts`. Each host makes the same call and gets all results, but only host 0 uses the workdir.
     """
-    plan = Plan.checked(methods, test_proportions, repeats, seed, settings or {}, all_checkpoints)
+    source = data if isinstance(data, scenarios.Scenario) else as_dataset(data)
+    plan = Plan.checked(methods, test_proportions, repeats, seed, {} if settings is None else settings, all_checkpoints)
     if chunk_size is not None:
         whole_number("chunk_size", chunk_size, least=1)
-    config = plan.to_values() | {"plant": "" if isinstance(data, Dataset) else scenarios.name_of(data)}
-    config["scenario"] = {} if isinstance(data, Dataset) else json.loads(json.dumps(to_values(data)))
-    hosts = hosts or Hosts()
-    if hosts.index:
-        return _assist(plan, config, data if isinstance(data, Dataset) else scenarios.simulate(data), hosts, chunk_size)
-    folder = None if workdir is None else SweepFolder(Path(workdir))
+    config = plan.to_values() | {"plant": "" if isinstance(source, Dataset) else scenarios.name_of(source)}
+    config["scenario"] = {} if isinstance(source, Dataset) else json.loads(json.dumps(to_values(source)))
+    hosts = Hosts() if hosts is None else hosts
+    require(isinstance(hosts, Hosts), "hosts must be what `join_hosts` yields.")
+    folder = None if workdir is None or hosts.index else SweepFolder(as_path(workdir, "The workdir"))
     with contextlib.ExitStack() as stack:
-        stored = None
-        if folder:
-            folder.check_usable()
-            stack.enter_context(folder.locked())
-            stored = None if overwrite else folder.description()
-        if stored:
-            _refuse_changes(workdir, changes.of_config(stored["config"], config))
-        if not isinstance(data, Dataset):
-            kept = folder.data_path if folder and stored and folder.data_path.exists() else None
-            data = Dataset.load(kept) if kept else scenarios.simulate(data)
+        stored = stack.enter_context(_opened(folder, config, overwrite)) if folder else None
         if folder and stored:
-            _refuse_changes(workdir, changes.of_data(folder.data_path, stored["data_fingerprint"], data, plan.methods))
-        splits = _checked_splits(plan, data)
-        keys = planned_keys(config)
+            records = _resumed_data(folder, stored, source)
+        else:
+            records = source if isinstance(source, Dataset) else scenarios.simulate(source)
+        splits, keys = _checked_splits(plan, records), planned_keys(config)
         fits = folder.read_fits(keys) if folder and stored else {}
-        pending = [key for key in keys if key not in fits]
         if hosts.count > 1:
-            _brief(hosts, config, data, pending)
+            records, fits = _agreed(hosts, config, records, fits)
         if folder and not stored:
-            folder.start(config, data)
+            replacing.start(folder, config, records)
         if folder and not folder.data_path.exists():
-            data.save(folder.data_path)
+            records.save(folder.data_path)
+        pending = [key for key in keys if key not in fits]
         work = {key: len(splits[key.test_proportion][key.repeat].train) for key in pending}
-        bar = stack.enter_context(Progress(work, len(fits), progress))
-        running = gathered(own_share(plan, data, splits, pending, hosts, chunk_size, bar.starting), hosts, len(pending))
-        keep = stack.enter_context(_keeping(folder, plan, data, fits))
-        for finished in running:
+        bar = stack.enter_context(Progress(work, len(fits), progress and not hosts.index))
+        keep = stack.enter_context(_keeping(folder, plan, records, fits))
+        own = own_share(plan, records, splits, pending, hosts, chunk_size, bar.starting)
+        for finished in from_all_hosts(own, hosts, len(pending)):
             keep(finished)
             bar.finished(finished.key, finished.seconds)
     fits = {key: fits[key] for key in keys}  # In the table's order, whichever host was the quicker.
-    if hosts.count > 1:
-        hosts.send({"fits": [Finished(key, fit).to_message() for key, fit in fits.items()]})
     if diverged := [key.method for key, fit in fits.items() if fit.scores["diverged"]]:
         _logger.warning("%d fits of %s diverged, and have no score.", len(diverged), listed(dict.fromkeys(diverged)))
-    return Results(config, data, fits, folder.path if folder else None)
+    return Results(config, records, fits, folder.path if folder else None)
 
 
-def _refuse_changes(workdir: PathLike | None, found: list[str]) -> None:
+@contextlib.contextmanager
+def _opened(folder: SweepFolder, config: Description, overwrite: bool) -> Iterator[Description | None]:
+    """Locks a folder that can take this study. It yields the description of the study to resume, if there is one."""
+    require(not folder.path.is_file(), f"{folder.path} is a file. The workdir is a folder.")
+    check_writable(folder.path)
+    with folder.locked():
+        stored = None if overwrite else folder.description()
+        if stored:
+            _refuse_changes(folder.path, changes.of_config(stored["config"], config))
+        else:
+            replacing.check_room(folder, config)
+        yield stored
+
+
+def _resumed_data(folder: SweepFolder, stored: Description, source: Dataset | scenarios.Scenario) -> Dataset:
+    """The data of a study that goes on. Simulated ones are taken from its folder, and others must be the same."""
+    if not isinstance(source, Dataset) and folder.data_path.exists():
+        return folder.read_data(stored)
+    data = source if isinstance(source, Dataset) else scenarios.simulate(source)
+    _refuse_changes(folder.path, changes.of_data(folder, stored, data))
+    return as_studied(data, stored) or data
+
+
+def _refuse_changes(workdir: Path, found: list[str]) -> None:
     require(
         not found,
         f"{workdir} holds another study: {'; '.join(found[:3])}. Choose another workdir, or pass --overwrite.",
@@ -143,7 +158,8 @@ def _keeping(
         if folder:
             if variables is not None:
                 model = Model.of(methods[key.method].configured(fit.chosen), variables, data)
-                model.save(folder.checkpoint_path(key), overwrite=True)
+                with checkpoint.replacing(folder.checkpoint_path(key)) as draft:
+                    model.save(draft)
             folder.write_fit(key, fit)  # Last, since it marks the fit as done.
         fits[key] = fit
         if folder and time.monotonic() > written + _TABLE_INTERVAL:
@@ -153,32 +169,33 @@ def _keeping(
     try:
         yield keep
     finally:
-        if folder and fits:
-            folder.write_table(table_of(fits, keys))
+        if folder and fits and not folder.write_table(table_of(fits, keys)):
+            _logger.warning(
+                "%s is open in another program, so it is out of date. Every fit is saved. Close it, and run the sweep"
+                " again without --overwrite.",
+                folder.path / TABLE,
+            )
     if folder:
-        folder.finish()
+        if all(fit.scores["diverged"] for fit in fits.values()) and replacing.restore(folder):
+            raise InputError(
+                f"Every fit diverged, so {folder.path} keeps the study that it held. Check the data and the settings."
+            )
+        replacing.finish(folder)
 
 
-def _brief(hosts: Hosts, config: dict[str, Any], data: Dataset, pending: list[FitKey]) -> None:
-    """Host 0 checks that all hosts were given one study, and tells them what is left of it."""
-    for _ in range(hosts.count - 1):
-        theirs = hosts.receive()
-        found = changes.of_config(config, theirs["config"]) or ["the data differ"] * (
-            theirs["data"] != data.fingerprint
-        )
+def _agreed(
+    hosts: Hosts, config: Description, data: Dataset, fits: Mapping[FitKey, FitResult]
+) -> tuple[Dataset, dict[FitKey, FitResult]]:
+    """Checks that all hosts were given one study. Each gets its healthy class and its finished fits from host 0."""
+    finished = [Finished(key, fit).to_message() for key, fit in fits.items()]
+    first = hosts.exchange({"healthy": data.healthy, "fits": finished})[0]
+    if first["healthy"] is None and data.healthy == usual_healthy(data.classes):  # As `as_studied` did on host 0.
+        data = dataclasses.replace(data, healthy=None)
+    studies = hosts.exchange({"config": config, "data": data.fingerprint})
+    for index, study in enumerate(studies):
+        found = changes.of_config(studies[0]["config"], study["config"])
+        found += ["the data differ"] * (study["data"] != studies[0]["data"])
         require(
-            not found,
-            f"Host {theirs['host']} has another study than host 0: {'; '.join(found[:3])}. Give all the same one.",
+            not found, f"Host {index} has another study than host 0: {'; '.join(found[:3])}. Give all the same one."
         )
-    hosts.send({"pending": [list(key) for key in pending]})
-
-
-def _assist(plan: Plan, config: dict[str, Any], data: Dataset, hosts: Hosts, chunk_size: int | None) -> Results:
-    """The sweep on any other host. It touches no folder, so the hosts need share no file system."""
-    splits = _checked_splits(plan, data)
-    hosts.send({"host": hosts.index, "config": config, "data": data.fingerprint})
-    pending = [FitKey(*key) for key in hosts.receive()["pending"]]
-    for finished in own_share(plan, data, splits, pending, hosts, chunk_size):
-        hosts.send(finished.to_message())
-    fits = {one.key: one.fit for one in map(Finished.from_message, hosts.receive()["fits"])}
-    return Results(config, data, fits, None)
+    return data, {one.key: one.fit for one in map(Finished.from_message, first["fits"])}

@@ -9,20 +9,43 @@ from scipy import stats
 
 from hvdc_jax.methods.table import ABLATIONS, SWITCHES
 
+_LEVEL = 0.05  # Intervals are of 95 %.
 
-def corrected_t_test(differences: np.ndarray, test_to_train: float) -> tuple[float, float]:
-    """The p-value and the 95 % half-width of a mean paired difference.
+
+def corrected_t_test(differences: np.ndarray, test_records: float, train_records: float) -> tuple[float, float]:
+    """The p-value and the 95 % half-width of a mean paired difference in accuracy.
 
     Repeated splits share records, so the variance of the mean is (1/n + test/train) s^2 and not s^2 / n
-    (Nadeau and Bengio, Machine Learning 52, 2003).
+    (Nadeau and Bengio, Machine Learning 52, 2003). Accuracies move in steps of one record, so a few differences can be
+    equal by chance. Neither s^2 nor p may therefore be smaller than the counts of repeats and records allow.
     """
-    if len(differences) < 2:
+    repeats = len(differences)
+    if repeats < 2:
         return np.nan, np.nan
-    error = np.sqrt((1 / len(differences) + test_to_train) * differences.var(ddof=1))
-    if error < 1e-12:
-        return float(abs(differences.mean()) < 1e-12), 0.0
-    t = stats.t(len(differences) - 1)
-    return float(2 * t.sf(abs(differences.mean()) / error)), float(t.ppf(0.975) * error)
+    size = abs(differences.mean())
+    variance = max(differences.var(ddof=1), _least_variance(size, test_records, train_records))
+    error = np.sqrt((1 / repeats + test_records / train_records) * variance)
+    t = stats.t(repeats - 1)
+    least_p = max(_sign_test(repeats), _sign_test(size * (test_records + train_records)))
+    half_width = t.isf(_LEVEL / 2) * error
+    if least_p > _LEVEL:  # The interval must not exclude zero where the test cannot.
+        half_width = max(half_width, size)
+    return float(max(2 * t.sf(size / error), least_p)), float(half_width)
+
+
+def _least_variance(size: float, test_records: float, train_records: float) -> float:
+    """Of a split's difference, if the methods disagree on no more records than a mean of this size needs.
+
+    Drawing the test records then makes it hypergeometric. A share finer than one test record cannot be told from none.
+    """
+    step = 1 / (test_records + 1)
+    share = np.clip(size, step, 1 - step)
+    return share * (1 - share) / test_records * train_records / (test_records + train_records)
+
+
+def _sign_test(count: float) -> float:
+    """The two-sided p-value of so many observations that all favour one side."""
+    return min(2 ** (1 - count), 1.0)
 
 
 def holm(p_values: Sequence[float]) -> np.ndarray:
@@ -37,43 +60,45 @@ def holm(p_values: Sequence[float]) -> np.ndarray:
 def compare_methods(table: pd.DataFrame, baseline: str | None = None) -> pd.DataFrame:
     """Paired differences in accuracy: every pair of methods, or `baseline` against each other one."""
     rows = []
-    for proportion, accuracy, ratio in _by_proportion(table):
+    for proportion, accuracy, records in _by_proportion(table):
         for first, second in itertools.combinations(accuracy.columns, 2):
             if baseline in (None, first, second):
                 pair = (second, first) if second == baseline else (first, second)
-                test = _tested(accuracy[pair[0]] - accuracy[pair[1]], ratio)
+                test = _tested(accuracy[pair[0]] - accuracy[pair[1]], records)
                 rows.append({"test_proportion": proportion, "method": pair[0], "against": pair[1]} | test)
     return _adjusted(rows)
 
 
 def main_effects(table: pd.DataFrame) -> pd.DataFrame:
-    """For each DRNCNN switch, mean accuracy with it less that without. Empty unless all 16 ablations ran."""
+    """For each switch of the table's ablation, mean accuracy with it less that without. Empty unless all rows ran."""
     rows = []
     names = [method.name for method in ABLATIONS.values()]
-    for proportion, accuracy, ratio in _by_proportion(table):
+    pairs = len(names) // 2  # Of methods that differ in one switch alone.
+    for proportion, accuracy, records in _by_proportion(table):
         if set(names) <= set(accuracy.columns):
             for letter, switch in SWITCHES.items():
-                contrast = [(2 if letter in letters else -2) / len(names) for letters in ABLATIONS]
-                test = _tested(accuracy[names] @ np.array(contrast), ratio)
+                contrast = [(1 if letter in letters else -1) / pairs for letters in ABLATIONS]
+                # Each record is judged by every pair, so the mean moves in steps that are so many times finer.
+                test = _tested(accuracy[names] @ np.array(contrast), pairs * records)
                 rows.append({"test_proportion": proportion, "switch": f"{letter.upper()} {switch}"} | test)
     return _adjusted(rows)
 
 
-def _by_proportion(table: pd.DataFrame) -> list[tuple[float, pd.DataFrame, float]]:
-    """For each proportion: accuracy as [repeat, method], and the ratio of test to training records."""
+def _by_proportion(table: pd.DataFrame) -> list[tuple[float, pd.DataFrame, np.ndarray]]:
+    """For each proportion: accuracy as [repeat, method], and the mean counts of test and of training records."""
     return [
         (
             part["test_proportion"].iloc[0],
             part.pivot(index="repeat", columns="method", values="accuracy")[part["method"].unique()],
-            (part["test_records"] / part["train_records"]).mean(),
+            part[["test_records", "train_records"]].mean().to_numpy(),
         )
         for _, part in table.groupby("test_proportion")
     ]
 
 
-def _tested(differences: pd.Series, ratio: float) -> dict[str, float]:
+def _tested(differences: pd.Series, records: np.ndarray) -> dict[str, float]:
     paired = differences.dropna()
-    p, half_width = corrected_t_test(paired.to_numpy(), ratio)
+    p, half_width = corrected_t_test(paired.to_numpy(), *records)
     return {"repeats": len(paired), "difference": paired.mean(), "half_width": half_width, "p": p}
 
 

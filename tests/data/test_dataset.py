@@ -5,6 +5,7 @@ import pytest
 
 import hvdc_jax as hj
 from hvdc_jax.data.dataset import as_dataset, usual_healthy
+from tests.toys import renew_checksum
 
 SIGNALS = np.random.default_rng(0).normal(size=(4, 6, 2))
 
@@ -59,6 +60,14 @@ def test_everything_comes_back_from_the_file(tmp_path, labels):
         ({"sample_rate": 0}, "sample_rate"),
         ({"healthy": "ok"}, "'ok' is not among"),
         ({"meta": {"x": [1]}}, "1 rows for 4"),
+        ({"meta": "facts.csv"}, "meta must be"),
+        ({"meta": {1: [0] * 4, "1": [1] * 4}}, "repeats the columns 1"),
+        ({"signals": None}, "shape"),
+        ({"signals": "data.h5"}, "real numbers"),
+        ({"labels": None}, "Expected 4 labels"),
+        ({"channels": 2}, "channels must be a list"),
+        ({"units": 2}, "units must be a list"),
+        ({"healthy": np.array([1, 2])}, "not among"),
     ],
 )
 def test_bad_arrays_are_named(changes, message):
@@ -87,6 +96,7 @@ def test_foreign_cut_and_newer_files_are_refused(tmp_path):
     h5py.File(tmp_path / "foreign.h5", "w").close()
     with h5py.File(path, "a") as file:
         file.attrs["format_version"] = 99
+    renew_checksum(path)
     for name, message in {
         "cut": "damaged",
         "foreign": "not a hvdc_jax data set",
@@ -142,6 +152,7 @@ def test_loading_reads_no_other_file_and_runs_no_code(tmp_path, tamper, message)
     with h5py.File(tmp_path / "data.h5", "a") as file:
         del file["signals"]
         tamper(file, str(tmp_path / "other.h5"))
+    renew_checksum(tmp_path / "data.h5")
     with pytest.raises(hj.InputError, match=message):
         hj.Dataset.load(tmp_path / "data.h5")
     assert (tmp_path / "other.h5").exists()
@@ -169,3 +180,41 @@ def test_a_path_serves_as_a_data_set_and_arrays_do_not(tmp_path):
     for wrong in (SIGNALS, None, (SIGNALS, [1, 1, 2, 2])):
         with pytest.raises(hj.InputError, match="from_arrays"):
             as_dataset(wrong)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda data: data.select([4]),
+        lambda data: data.select("a"),
+        lambda data: data.select(None),
+        lambda data: data.resampled(None),
+        lambda data: data.save(None),
+        lambda data: data.save(""),
+        lambda data: hj.Dataset.load(data),
+        lambda data: hj.Dataset.load(SIGNALS),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_named(call):
+    with pytest.raises(hj.InputError):
+        call(hj.Dataset.from_arrays(SIGNALS, [1, 1, 2, 2], 1))
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        [0.1, 1 / 3, np.nan, 2.0],
+        ["x", None, "y", "z"],
+        [1 / 3, "x", None, 2],
+        pd.Categorical(["a", "b", "a", "c"]),
+        pd.array([1, None, 3, 4], "Int64"),
+        pd.date_range("2020", periods=4, tz="UTC"),
+        pd.to_timedelta([1, 2, 3, 4], "ms"),
+    ],
+)
+def test_the_fingerprint_covers_meta_and_outlasts_saving(tmp_path, column):
+    data, other = (
+        hj.Dataset.from_arrays(SIGNALS, [1, 1, 2, 2], 1, meta={"fact": values}) for values in (column, column[::-1])
+    )
+    data.save(tmp_path / "data.h5")
+    assert hj.Dataset.load(tmp_path / "data.h5").fingerprint == data.fingerprint != other.fingerprint

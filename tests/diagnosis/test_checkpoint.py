@@ -1,21 +1,25 @@
 """Models on disk that are damaged, foreign or half written."""
 
+import contextlib
 import dataclasses
 import errno
 import json
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
 import tensorstore
+from orbax.checkpoint import Checkpointer
 from orbax.checkpoint import v1 as orbax
 
 import hvdc_jax as hj
-from hvdc_jax.diagnosis.stored_arrays import read_tree
+from hvdc_jax import integrity
+from hvdc_jax.diagnosis import checkpoint
 from tests.commands import run
 from tests.toys import three_phase, write_csv
 
@@ -38,17 +42,33 @@ def describe(folder, settings=None, **changes):
     (folder / "model.json").write_text(json.dumps(description))
 
 
-@pytest.mark.filterwarnings("ignore:Sharding info")
-def test_arrays_are_read_as_orbax_reads_them(tmp_path):
+def test_arrays_come_back_and_the_files_name_nothing_of_this_machine(tmp_path):
     tree = {
         "a b/é": {"zeros": np.zeros((300, 2), np.float32), "one.two": np.array(True), "none": None, "empty": {}},
         "list": [np.arange(3), {"0": jax.numpy.ones(2, "bfloat16")}, 2.5, *np.eye(9)],
     }
-    orbax.save(tmp_path / "saved", tree)
-    ours, theirs = read_tree(tmp_path, tmp_path / "saved" / "state"), orbax.load(tmp_path / "saved")
-    jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, np.asarray(b), strict=True), ours, theirs)
+    folder = tmp_path / "my [model]"
+    checkpoint.write(folder, {"name": "é"}, tree, overwrite=False)
+    description, arrays = checkpoint.read(folder)
+    assert description == {"format": "hvdc_jax model", "format_version": 2, "name": "é"}
+    jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, np.asarray(b), strict=True), arrays, tree)
+    assert not any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(arrays))
+    stored = b"".join(contents(folder).values())
+    for text in (tempfile.gettempdir(), tmp_path.name, sys.prefix, str(jax.devices()[0])):
+        assert text.encode() not in stored
+    plain = shutil.copytree(folder, tmp_path / "plain")
+    np.testing.assert_array_equal(orbax.load(plain / "checkpoint")["list"][0], np.arange(3))
 
 
+def test_arrays_that_were_saved_from_a_device_load_without_it(folder):
+    shutil.rmtree(folder / "checkpoint")
+    orbax.save(folder / "checkpoint", {"weights": jax.numpy.arange(3)})
+    devices = folder / "checkpoint" / "state" / "_sharding"
+    devices.write_text(devices.read_text().replace(str(jax.devices()[0]), "cuda:7"))
+    np.testing.assert_array_equal(checkpoint.read(folder)[1]["weights"], [0, 1, 2])
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # Pytest takes them from stderr.
 def test_a_cut_or_missing_file_is_refused_or_changes_nothing(folder, capfd):
     whole, refused = hj.Model.load(folder), 0
     for path, content in contents(folder).items():
@@ -117,7 +137,9 @@ def test_loading_imports_nothing_that_the_checkpoint_names(folder, monkeypatch):
     (folder / "checkpoint" / "_CHECKPOINT_METADATA").write_text('{"item_handlers": {"state": "planted.Handler"}}')
     layout = folder / "checkpoint" / "state" / "_METADATA"
     layout.write_text(layout.read_text().replace("np.ndarray", "planted.Handler"))
-    assert hj.Model.load(folder).predict(SIGNALS[1]) == "a_sag" and "planted" not in sys.modules
+    with contextlib.suppress(hj.InputError):
+        hj.Model.load(folder)
+    assert "planted" not in sys.modules
 
 
 @pytest.mark.parametrize("part", ["model.json", "checkpoint", "checkpoint/state/d", "checkpoint/state/manifest.ocdbt"])
@@ -135,17 +157,36 @@ def test_a_link_out_of_the_folder_is_not_followed(folder, part):
 def test_an_array_name_cannot_lead_out_of_the_folder(folder):
     outside = {"driver": "zarr3", "kvstore": {"driver": "file", "path": str(folder.parent / "outside")}}
     tensorstore.open(outside, create=True, dtype="float32", shape=[1]).result().write([7]).result()
+    kind = {"value_type": "np.ndarray", "skip_deserialize": False}
     for name in ("../../../outside", str(folder.parent / "outside")):
-        entry = {"key_metadata": [{"key": name, "key_type": 2}], "value_metadata": {"value_type": "np.ndarray"}}
+        entry = {"key_metadata": [{"key": name, "key_type": 2}], "value_metadata": kind}
         layout = {"use_ocdbt": False, "use_zarr3": True, "store_array_data_equal_to_fill_value": True}
         (folder / "checkpoint/state/_METADATA").write_text(json.dumps(layout | {"tree_metadata": {name: entry}}))
-        with pytest.raises(ValueError, match="NOT_FOUND"):
-            read_tree(folder, folder / "checkpoint" / "state")
+        with pytest.raises(hj.InputError, match="not stored as hvdc_jax stores them"):
+            checkpoint.read(folder)
+        layout |= {"use_ocdbt": True, "tree_metadata": {name: entry}}
+        (folder / "checkpoint/state/_METADATA").write_text(json.dumps(layout))
+        with pytest.raises(hj.InputError, match="NOT_FOUND"):
+            checkpoint.read(folder)
+
+
+def test_a_listed_file_cannot_lie_outside_the_folder(tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "outside").write_bytes(b"")
+    for name in ("../outside", str(tmp_path / "outside")):
+        description = integrity.description_bytes("model", {"files": {name: integrity.checksum(b"")}})
+        (tmp_path / "model" / "model.json").write_bytes(description)
+        with pytest.raises(hj.InputError, match="outside the folder"):
+            checkpoint.read(tmp_path / "model")
 
 
 @pytest.mark.parametrize("step", ["arrays", "rename"])
 def test_a_failed_overwrite_leaves_the_old_model(folder, monkeypatch, step):
-    model, before, save = dataclasses.replace(hj.Model.load(folder), healthy=None), contents(folder.parent), orbax.save
+    model, before, save = (
+        dataclasses.replace(hj.Model.load(folder), healthy=None),
+        contents(folder.parent),
+        Checkpointer.save,
+    )
 
     def fill_the_disk(*arguments):
         save(*arguments)
@@ -154,7 +195,7 @@ def test_a_failed_overwrite_leaves_the_old_model(folder, monkeypatch, step):
     def refuse(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(*((orbax, "save", fill_the_disk) if step == "arrays" else (Path, "replace", refuse)))
+    monkeypatch.setattr(*((Checkpointer, "save", fill_the_disk) if step == "arrays" else (Path, "replace", refuse)))
     with pytest.raises(OSError, match=r"No space left on device\.?$"):
         model.save(folder, overwrite=True)
     assert contents(folder.parent) == before

@@ -1,5 +1,6 @@
 """Running `sweep` in processes that a test can kill. They fork from one that has done the slow imports."""
 
+import functools
 import multiprocessing
 import os
 import signal
@@ -10,6 +11,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pandas as pd
+from jaxlib import _jax
 
 import hvdc_jax as hj
 
@@ -34,9 +36,10 @@ class Sweep:
         """What it printed. `status` may be None for any."""
         self.process.join(200)
         self.process.kill()
-        output = Path(self._log.name, "output").read_text("utf-8")
+        self.results = Path(self._log.name, "results").read_text("utf-8")
+        output = Path(self._log.name, "output").read_text("utf-8") + self.results
         assert status in (None, self.process.exitcode), output
-        assert "Traceback" not in output and "stack trace" not in output, output
+        assert "Traceback" not in output and (status is None or "stack trace" not in output), output
         return output
 
 
@@ -84,6 +87,15 @@ def at_fit(number, action):
     metrics.score = counting
 
 
+def with_heartbeat(seconds, before):
+    """Lets JAX notice a lost host sooner."""
+    from hvdc_jax.study import hosts
+
+    hosts.HEARTBEAT_SECONDS = seconds
+    if before:
+        before[0](*before[1:])
+
+
 def limit_files(size):
     """Writes past this size fail, as on a full disk."""
     import resource
@@ -95,8 +107,9 @@ def _main(flags, devices, before, log, cache):
     from hvdc_jax.experiments import sweep
 
     with Path(log, "output").open("wb") as file:
-        os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
+    with Path(log, "results").open("wb") as file:
+        os.dup2(file.fileno(), 1)
     jax.config.update("jax_num_cpu_devices", devices)
     jax.config.update("jax_compilation_cache_dir", cache)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
@@ -104,4 +117,15 @@ def _main(flags, devices, before, log, cache):
     if before:
         before[0](*before[1:])
     sys.argv = ["hvdc-jax", *map(str, flags)]
-    sweep.run()
+    # Gloo listens at the address of the machine's name. Tests keep to loopback, whatever that is.
+    _jax.make_gloo_tcp_collectives = functools.partial(_jax.make_gloo_tcp_collectives, hostname="127.0.0.1")
+    try:
+        sweep.run()
+    except SystemExit as ending:
+        if isinstance(ending.code, str):
+            print(ending.code, file=sys.stderr, flush=True)
+            raise SystemExit(1) from None
+        raise
+    finally:
+        sys.stdout.flush()
+        jax.distributed.shutdown()  # As JAX does at an exit, but a forked process skips that.

@@ -1,14 +1,16 @@
 """One sweep on any devices and hosts. The hosts are processes that meet on the loopback interface."""
 
+import json
+import shutil
 import socket
 
 import jax
 import numpy as np
+import psutil
 import pytest
 
 import hvdc_jax as hj
-from hvdc_jax.study import links
-from hvdc_jax.study.hosts import join_hosts
+from hvdc_jax.study.hosts import HostError, join_hosts
 from tests.study import processes
 from tests.study.processes import Sweep
 from tests.toys import three_phase
@@ -40,7 +42,9 @@ def two_hosts(flags, folder, before=(None, None), extra=()):
     with socket.create_server(("127.0.0.1", 0)) as free:
         meeting = [f"--coordinator=127.0.0.1:{free.getsockname()[1]}", "--hosts=2"]
     return [
-        Sweep(*flags, *meeting, f"--host={k}", f"--workdir={folder / str(k)}", *extra * k, before=before[k])
+        Sweep(
+            *flags, *meeting, f"--host={k}", f"--workdir={folder / str(k)}", *extra * k, devices=1 + k, before=before[k]
+        )
         for k in range(2)
     ]
 
@@ -62,33 +66,49 @@ def test_three_devices_give_the_results_of_one(flags, alone, tmp_path):
     assert_same(tmp_path, alone)
 
 
-def test_two_hosts_give_the_results_of_one_and_one_writes_them(flags, alone, tmp_path):
-    too_many = (processes.at_fit, 4, processes.die)  # Neither may do all five.
-    first, second = (host.wait() for host in two_hosts(flags, tmp_path, (too_many, too_many)))
-    assert "accuracy" in first and "accuracy" not in second and not (tmp_path / "1").exists()
+def check_that_it_listens_on_loopback_only():
+    listening = [link.laddr.ip for link in psutil.Process().net_connections() if link.status == psutil.CONN_LISTEN]
+    assert listening and all(address.endswith("127.0.0.1") for address in listening), listening
+
+
+def check_from_within():
+    """After the sweep, host 0 goes on to load models alone, as the report does."""
+    processes.at_fit(1, check_that_it_listens_on_loopback_only)
+    hj.write_report = lambda results: "evaluate agrees" * bool(hj.evaluate_sweep(results.workdir)["agrees"].all())
+
+
+def test_two_unlike_hosts_give_the_results_of_one_and_one_writes_them(flags, alone, tmp_path):
+    too_many = (processes.at_fit, 3, processes.die)
+    first, second = two_hosts([*flags, "--json"], tmp_path, ((check_from_within,), too_many))
+    assert "evaluate agrees" in first.wait() and "accuracy" not in second.wait() and not (tmp_path / "1").exists()
+    assert json.loads(first.results)["fits"] == 5
     assert_same(tmp_path / "0", alone)
 
 
 @pytest.mark.parametrize("lost", [0, 1])
-def test_a_lost_host_ends_the_run_and_it_resumes_on_other_devices(flags, alone, tmp_path, lost):
-    hosts = two_hosts(flags, tmp_path, [(processes.at_fit, 2, processes.die) if k == lost else None for k in range(2)])
-    hosts[lost].wait(None)
-    assert f"Error: Host {lost} was lost" in hosts[1 - lost].wait(1).splitlines()[-1]
-    assert 0 < len(hj.load_results(tmp_path / "0").table) < 5
-    Sweep(*flags, f"--workdir={tmp_path / '0'}", devices=3).wait()
+def test_a_lost_host_ends_the_run_and_it_resumes(flags, alone, tmp_path, lost):
+    shutil.copytree(alone.workdir, tmp_path / "0")
+    for repeat in (1, 2, 3):
+        (tmp_path / f"0/fits/cnn/test_0.5/repeat_{repeat:02}.npz").unlink()
+    dying = (processes.at_fit, 1, processes.die)
+    hosts = two_hosts(flags, tmp_path, [(processes.with_heartbeat, 4, dying if k == lost else None) for k in range(2)])
+    for host in hosts:
+        host.wait(None)
+        assert host.process.exitcode
+    assert len(hj.load_results(tmp_path / "0").table) == 2
+    for host in [Sweep(*flags, f"--workdir={tmp_path / '0'}", devices=3)] if lost else two_hosts(flags, tmp_path):
+        host.wait()
     assert_same(tmp_path / "0", alone)
+
+
+def test_a_mistake_on_one_host_stops_the_other_with_its_cause(flags, tmp_path):
+    first, second = (host.wait(1) for host in two_hosts(flags, tmp_path, extra=("--config.repeats=0",)))
+    assert "Host 1 stopped: repeats must be at least 1" in first and "repeats must be at least 1" in second
 
 
 def test_hosts_with_different_studies_both_say_so(flags, tmp_path):
     for host in two_hosts(flags, tmp_path, extra=("--config.seed=3",)):
         assert "Host 1 has another study than host 0: seed was 0, is now 3" in host.wait(1)
-
-
-def test_a_host_that_falls_silent_is_lost(monkeypatch):
-    monkeypatch.setattr(links, "SILENCE_SECONDS", 0.1)
-    ours, theirs = socket.socketpair()
-    with theirs, pytest.raises(links.HostError, match="Host 1 was lost"), links.Hosts(0, 2, {1: ours}) as hosts:
-        hosts.receive()
 
 
 @pytest.fixture
@@ -107,7 +127,7 @@ def calls(monkeypatch):
 def test_it_binds_the_named_address_and_detects_only_on_request(calls):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
-        with pytest.raises(links.HostError, match="cannot listen"), join_hosts(address, 2, 0):
+        with pytest.raises(HostError, match="cannot listen"), join_hosts(address, 2, 0):
             pass
     for arguments in ((address, 2, 0), (None, None, None, "slurm")):
         with pytest.raises(hj.InputError, match="could not meet: no cluster"), join_hosts(*arguments):

@@ -16,7 +16,7 @@ from hvdc_jax.methods import table
 from hvdc_jax.training import minibatch
 from hvdc_jax.training.batches import Job, Trainer
 from hvdc_jax.training.task import Fit
-from tests.toys import three_phase
+from tests.toys import renew_checksum, three_phase
 
 DATA = three_phase(per_class=40, samples=2000)  # 2.9 MB
 JOBS = [Job(np.arange(k, 120, 2), np.random.SeedSequence(k)) for k in range(4)]
@@ -100,6 +100,7 @@ def test_what_cannot_fit_is_refused_with_its_size(limit, method, message):
 def test_a_compressed_file_too_big_to_load_is_refused(path, limit, tmp_path):
     with h5py.File(shutil.copy(path, tmp_path), "a") as file:
         file.create_dataset("signals", data=file.pop("signals")[()], compression="lzf")
+    renew_checksum(tmp_path / "data.h5")
     assert hj.Dataset.load(tmp_path / "data.h5").fingerprint == DATA.fingerprint
     limit("2MB")
     with pytest.raises(hj.InputError, match=r"Loading .*data.h5 needs 2.88 MB"):

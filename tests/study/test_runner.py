@@ -1,3 +1,4 @@
+import dataclasses
 import shutil
 
 import numpy as np
@@ -48,6 +49,14 @@ def test_the_same_seed_gives_the_same_results_and_another_does_not(finished):
     assert all(not np.array_equal(fit.test_rows, other.fits[key].test_rows) for key, fit in finished.fits.items())
 
 
+def test_a_path_serves_as_the_data_and_a_wrong_argument_is_named(finished, copy):
+    assert_same(hj.sweep(str(copy / "records.h5"), **STUDY, workdir=copy), finished)
+    for function in (hj.load_results, hj.write_report, hj.robustness):
+        for wrong in (None, DATA, DATA.signals, copy / "records.h5"):
+            with pytest.raises(hj.InputError, match=r"must be a path|holds no study"):
+                function(wrong)
+
+
 def interrupt_after(monkeypatch, count):
     write, written = SweepFolder.write_fit, []
 
@@ -75,6 +84,14 @@ def test_an_interrupted_study_resumes_without_repeating_a_fit(finished, tmp_path
         ({"seed": 4}, "another study: seed was 0, is now 4"),
         ({"settings": {"cnn": {"epochs": 2}}}, "settings.cnn.epochs was 30, is now 2"),
         ({"data": three_phase(per_class=16, samples=80, seed=1)}, "the data differ"),
+        ({"data": dataclasses.replace(DATA, meta=DATA.meta.assign(onset=0.1))}, "other values of onset in meta"),
+        ({"data": DATA.signals}, "from_arrays"),
+        ({"data": None}, "from_arrays"),
+        ({"methods": DATA.labels[:0]}, "methods is empty"),
+        ({"methods": None}, "methods must be"),
+        ({"settings": ["epochs"]}, "settings must be"),
+        ({"workdir": 3}, "must be a path"),
+        ({"hosts": 2}, "join_hosts"),
         ({"overwrite": True, "test_proportions": [0.2, 1.0]}, "between 0 and 1.*1.0"),
         ({"overwrite": True, "test_proportions": [20]}, "between 0 and 1"),
         ({"overwrite": True, "methods": ["cnn", "sofmax"]}, "Did you mean 'softmax'"),

@@ -1,9 +1,11 @@
 import numpy as np
 import pandas as pd
+import pytest
 from scipy import stats
 from sklearn import metrics as reference
 
 from hvdc_jax.methods.table import ABLATIONS
+from hvdc_jax.report import tables
 from hvdc_jax.study import metrics, statistics
 
 
@@ -24,11 +26,30 @@ def test_metrics_equal_scikit_learns():
 def test_the_correction_shrinks_the_plain_t_statistic():
     differences = np.random.default_rng(0).normal(0.01, 0.02, 20)
     plain = stats.ttest_1samp(differences, 0)
-    np.testing.assert_allclose(statistics.corrected_t_test(differences, 0)[0], plain.pvalue)
-    np.testing.assert_allclose(
-        statistics.corrected_t_test(differences, 0.25)[0], 2 * stats.t.sf(abs(plain.statistic) / 6**0.5, 19)
+    p, half_width = statistics.corrected_t_test(differences, 1000, 4000)
+    np.testing.assert_allclose(p, 2 * stats.t.sf(abs(plain.statistic) / 6**0.5, 19))
+    np.testing.assert_allclose(half_width, 6**0.5 * np.ptp(plain.confidence_interval()) / 2)
+
+
+@pytest.mark.parametrize("repeats", [2, 3, 5, 20])
+@pytest.mark.parametrize(("records_better", "test_records"), [(0, 10), (1, 3), (1, 10), (10, 10), (1, 1), (30, 100)])
+def test_equal_differences_claim_no_more_than_exact_tests_could(repeats, records_better, test_records):
+    difference = records_better / test_records
+    p, half_width = statistics.corrected_t_test(np.full(repeats, difference), test_records, 3 * test_records)
+    by_repeats = stats.binomtest(repeats, repeats).pvalue
+    by_records = stats.binomtest(4 * records_better, 4 * records_better).pvalue if records_better else 1
+    assert 1 >= p >= max(by_repeats, by_records) * (1 - 1e-9) and half_width > 0
+    assert (half_width < difference - 1e-12) == (p < 0.05)
+
+
+def test_a_clear_lead_is_still_found_and_its_p_is_not_printed_as_zero():
+    rows = [{"method": name, "repeat": k, "accuracy": 0.7 + 0.3 * (name == "a")} for name in "ab" for k in range(20)]
+    tests = statistics.compare_methods(
+        pd.DataFrame(rows).assign(test_proportion=0.2, test_records=100, train_records=400)
     )
-    assert statistics.corrected_t_test(np.zeros(5), 0.25) == (1, 0)
+    shown = tables.comparisons(tests)
+    cells = dict(zip(shown.columns, tables.cells(shown)[0], strict=True))
+    assert cells["p"] == cells["p, Holm"] == "< 0.0001" and 1 < float(cells["95 % half-width"]) < 10
 
 
 def test_holm():

@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 
 import hvdc_jax as hj
-from hvdc_jax.methods import table
 from hvdc_jax.study.folder import SweepFolder
 from tests.study import processes
 from tests.study.processes import Sweep, assert_same
@@ -44,7 +43,7 @@ def old(tmp_path):
 def test_killed_at_20_random_moments_it_ends_as_an_unbroken_one(flags, unbroken, tmp_path):
     """Only file operations change what a kill leaves behind, so the moments are drawn among those."""
     fits = []
-    for draw in np.random.default_rng(0).integers(1, 60, 20).tolist():
+    for draw in np.random.default_rng(0).integers(1, 120, 20).tolist():
         moment = draw + (fits[-1] if fits else 0)  # Resuming opens each finished fit.
         sweep = Sweep(
             *flags, f"--workdir={tmp_path}", before=(processes.at_file_operation, moment, tmp_path, processes.die)
@@ -97,6 +96,7 @@ def test_an_old_folder_resumes_unless_a_setting_that_it_lacks_is_changed(old):
         (lambda data: {"labels": data.labels[[1, *range(1, 12)]]}, "other labels in records 0"),
         (lambda data: {"signals": data.signals[:, :30]}, "record length was 40, is now 30"),
         (lambda data: {"signals": data.signals + (np.arange(12) == 7)[:, None, None]}, "other samples in records 7"),
+        (lambda data: {"meta": data.meta + 1}, "other values of run in meta"),
     ],
 )
 def test_it_names_what_differs_in_the_data(old, change, message):
@@ -105,23 +105,14 @@ def test_it_names_what_differs_in_the_data(old, change, message):
         hj.sweep(dataclasses.replace(data, **change(data)), **OLD_STUDY, workdir=old, settings={"drncnn": OLD_SETTINGS})
 
 
-def test_other_facts_are_refused_if_a_method_learns_them(old):
-    data = hj.Dataset.load(old / "records.h5")
-    softmax = dataclasses.replace(table.METHODS["softmax"], facts=lambda data: {"run": data.meta["run"]})
-    study = OLD_STUDY | {"methods": [softmax, "drncnn"], "workdir": old, "settings": {"drncnn": OLD_SETTINGS}}
-    assert len(hj.sweep(data, **study).table) == 2
-    with pytest.raises(hj.InputError, match="the data differ in run"):
-        hj.sweep(dataclasses.replace(data, meta=data.meta + 1), **study)
-
-
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [
         ("study.json", lambda text: text[:200], "study.json is damaged"),
-        ("study.json", lambda text: b"[1]", "study.json is damaged"),
+        ("study.json", lambda text: b"[1]", "not a hvdc_jax sweep"),
         ("study.json", lambda text: b'{"name": "mine"}', "not a hvdc_jax sweep"),
         ("study.json", lambda text: text.replace(b'"repeats"', b'"rounds"'), "damaged: it lacks 'repeats'"),
-        ("study.json", lambda text: text.replace(b'version": 1', b'version": 2'), "version 2.*Upgrade"),
+        ("study.json", lambda text: text.replace(b'version": 1', b'version": 3'), "version 3.*Upgrade"),
         ("fits/softmax/test_0.25/repeat_00.npz", lambda content: content[:500], "repeat_00.npz is damaged.*Delete"),
         ("fits/softmax/test_0.25/repeat_00.npz", lambda content: pickle.dumps([1]), "repeat_00.npz is damaged"),
         ("records.h5", lambda content: content[:5000], "records.h5 .* damaged"),
