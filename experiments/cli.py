@@ -15,6 +15,7 @@ from absl import flags
 
 from hvdc_jax import runtime
 from hvdc_jax.errors import InputError, require, unknown_name
+from hvdc_jax.formats.options import ReadKeywords
 
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
@@ -48,14 +49,15 @@ class Command:
     def switch(self, name: str, description: str) -> flags.FlagHolder:
         return flags.DEFINE_bool(name, False, description, flag_values=self.flags)
 
-    def reading(self) -> Callable[[], dict[str, Any]]:
+    def reading(self) -> Callable[[], ReadKeywords]:
         """Defines the flags for reading recordings, and returns the function that collects their values."""
-        holders = [
-            self.number("sample_rate", "In Hz, of files that have no time."),
-            self.text("encoding", "Of the text in the files, such as gbk or cp1251. By default, guessed."),
-            self.text("table", "The sheet or variable to read, in workbooks and MAT files that have several."),
-        ]
-        return lambda: {holder.name: holder.value for holder in holders}
+        rate = self.number("sample_rate", "In Hz, of files that have no time, or too few digits in it.")
+        encoding = self.text("encoding", "Of the text in the files, such as gbk or cp1251. By default, guessed.")
+        table = self.text("table", "The sheet, variable or group, or the run's number, in files that have several.")
+        time = self.text(
+            "time", 'The time column by name or number, with a unit if it has none, as in "stamp (us)"; or none.'
+        )
+        return lambda: ReadKeywords(sample_rate=rate.value, encoding=encoding.value, table=table.value, time=time.value)
 
     def config(self) -> Callable[[], "ConfigDict"]:
         """Defines --config, and returns the function that loads it."""

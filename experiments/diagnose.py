@@ -28,7 +28,7 @@ JSON = COMMAND.switch("json", "Print JSON lines, not a table.")
 
 
 def main(arguments: list[str]) -> int:
-    from hvdc_jax.formats.read import expand
+    from hvdc_jax.formats.folders import expand
 
     files = expand(arguments)
     plots = _plot_paths(files, Path(PLOT.value)) if PLOT.value else {}

@@ -1,6 +1,6 @@
 """Follows a stream of an MMC's nine currents, and prints each alarm when it happens. FILE may be - for standard input.
 
-The label "unknown" is no alarm: it says that the currents are not to be trusted, and why.
+The label "unknown" is no alarm: it says what is wrong with the currents or with the stream.
 
 Examples:
   hvdc-jax monitor --model=model recorder.csv --follow
@@ -19,7 +19,7 @@ MODEL = COMMAND.text(
 )
 CHANNEL_MAP = COMMAND.text("channel_map", "A table that says which of the file's channels are the nine currents.")
 READING = COMMAND.reading()
-FOLLOW = COMMAND.switch("follow", "Wait for the file to grow, until Ctrl-C.")
+FOLLOW = COMMAND.switch("follow", "Wait for the file to grow, and go on with its successor, until Ctrl-C.")
 THRESHOLD = COMMAND.number(
     "threshold", "In place of the model's, which `inspect` shows. Lower is earlier and less safe."
 )

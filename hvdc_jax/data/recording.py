@@ -2,10 +2,11 @@
 
 import dataclasses
 import datetime
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from hvdc_jax.data.names import distinct, storable
 from hvdc_jax.errors import InputError, require
 
 
@@ -23,6 +24,7 @@ class Recording:
         trigger: Date and time of the trigger.
         to_primary: [analog channel] factors from `values` to primary values, if the file has any.
         source: The file that it was read from.
+        by_position: The channels whose names rest on their place in the file, such as ch1 or Vrms#2.
     """
 
     time: np.ndarray
@@ -34,6 +36,7 @@ class Recording:
     trigger: datetime.datetime | None = None
     to_primary: np.ndarray | None = None
     source: str = ""
+    by_position: tuple[str, ...] = ()
 
     def primary(self) -> "Recording":
         """The same recording in primary values."""
@@ -53,6 +56,16 @@ class Recording:
         return dataclasses.replace(
             self, time=self.time[samples], values=self.values[samples], status=status, start=start
         )
+
+
+def named_recording(
+    time: np.ndarray, values: np.ndarray, names: Sequence[str], units: Sequence[str], states: np.ndarray | None = None
+) -> Recording:
+    """From names that may be empty or repeat. Those past the analog channels name the columns of `states`."""
+    channels, analog = distinct(names), len(units)
+    status = {} if states is None else dict(zip(channels[analog:], states.T, strict=True))
+    by_position = tuple(channel for channel, name in zip(channels, names, strict=True) if channel != storable(name))
+    return Recording(time, values, channels[:analog], tuple(units), status, by_position=by_position)
 
 
 def check_time(time: np.ndarray) -> None:

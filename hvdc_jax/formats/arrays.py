@@ -11,11 +11,15 @@ from typing import Any
 import numpy as np
 
 from hvdc_jax.data.names import fold
+from hvdc_jax.data.recording import Recording
 from hvdc_jax.errors import InputError, listed, require, unknown_name
-from hvdc_jax.formats.columns import Columns, is_time_name
+from hvdc_jax.formats.assembling import to_recording
+from hvdc_jax.formats.columns import Columns
+from hvdc_jax.formats.headings import is_time_name
 from hvdc_jax.formats.isolation import parse_apart, parsing
 from hvdc_jax.formats.limits import check_bytes, check_size
 from hvdc_jax.formats.matlab import load_variables
+from hvdc_jax.formats.options import ReadOptions
 from hvdc_jax.formats.text.tabular import clock_seconds
 from hvdc_jax.formats.variables import flatten
 
@@ -24,12 +28,12 @@ _CHANNEL_NAMES = ("channels", "channelnames", "names", "columns")
 _logger = logging.getLogger("hvdc_jax")
 
 
-def read_matlab(path: Path, table: str | None) -> Columns:
+def read_matlab(path: Path, options: ReadOptions) -> Recording:
     """Reads a MAT file of any version. `table` names the variable to take."""
-    return _columns(path, parse_apart(load_variables, path, "a MAT file"), table)
+    return to_recording(_columns(path, parse_apart(load_variables, path, "a MAT file"), options.table), options)
 
 
-def read_numpy(path: Path, table: str | None) -> Columns:
+def read_numpy(path: Path, options: ReadOptions) -> Recording:
     """Reads a .npy or .npz. Object arrays are refused: loading one would run code from the file."""
     with parsing("a NumPy file of plain numbers"):
         if zipfile.is_zipfile(path):
@@ -40,7 +44,7 @@ def read_numpy(path: Path, table: str | None) -> Columns:
         else:  # Mapping it checks the declared shape against the file, and reads nothing yet.
             variables = {"": np.lib.format.open_memmap(path, mode="r")}
         leaves = flatten(variables)
-    return _columns(path, leaves, table)
+    return to_recording(_columns(path, leaves, options.table), options)
 
 
 def _unpack(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:

@@ -1,23 +1,22 @@
-"""From named columns of numbers to a Recording: which one is time, and in what unit."""
+"""Named columns of numbers, as a table or an array holds them, and which of them are time."""
 
-import collections
 import dataclasses
 import datetime
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from hvdc_jax.data import time_axis, units
-from hvdc_jax.data.names import distinct, fold
-from hvdc_jax.data.recording import Recording
-from hvdc_jax.errors import InputError, require
-from hvdc_jax.formats.limits import check_size
+from hvdc_jax.data.names import NameIndex, distinct, fold
+from hvdc_jax.errors import InputError, listed, require, unknown_name
+from hvdc_jax.formats import clocks, headings
+from hvdc_jax.formats.notes import note
+from hvdc_jax.formats.options import NO_TIME, ReadOptions
 
-_TIME_NAMES = {"time", "times", "timestamp", "datetime", "seconds", "tout", "domain", "simtime"}
-_TIME_NAMES |= {"elapsedtime", "relativetime", "zeit", "temps", "tiempo", "tempo", "время", "时间", "時間"}
-_MAYBE_TIME_NAMES = {"t", "x", "x-axis", "xvalue"}  # Also phase T, and the first axis of an accelerometer.
-_INDEX_NAMES = {"index", "idx", "sample", "samples", "sequence", "n", "no", "no.", "nr", "#", "unnamed:0"}
+_STRAY_SHARE = 0.02  # Of the steps in a column that is headed like time, so many may go back.
+_FIRST_LOOK = 4096  # Values that are enough to tell most signals from time.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -30,6 +29,9 @@ class Columns:
         units: Empty where the file gives none apart from the name.
         sample_rate: If the file states one.
         start: The date and time of the first row, if the file gives them.
+        dated: Whether the first column was dates and times, and is now seconds.
+        remarks: Text between the rows, by the index of the row below it.
+        run: Which of several runs to take, counting from 1.
     """
 
     values: Sequence[np.ndarray] | np.ndarray
@@ -37,107 +39,177 @@ class Columns:
     units: Sequence[str]
     sample_rate: float | None = None
     start: datetime.datetime | None = None
+    dated: bool = False
+    remarks: Mapping[int, str] = dataclasses.field(default_factory=dict)
+    run: int | None = None
 
 
-def is_time_name(heading: str) -> bool:
-    """Whether a heading may be that of the time column."""
-    return fold(_split_heading(heading)[0]) in _TIME_NAMES | _MAYBE_TIME_NAMES
+@dataclasses.dataclass(frozen=True)
+class Roles:
+    """What each column is.
+
+    Attributes:
+        names: Of all columns, without their units.
+        units: Of all columns.
+        channels: The positions of the signals, by the position of their time. That is None where there is no time.
+    """
+
+    names: list[str]
+    units: list[str]
+    channels: dict[int | None, list[int]]
+
+    def label(self, column: int) -> str:
+        """A column as `--time` takes it."""
+        return distinct(self.names)[column] if self.names[column] else str(column + 1)
+
+    def labels(self, columns: Sequence[int]) -> str:
+        """Columns for a message."""
+        return listed([*map(repr, map(self.label, columns[:7])), *columns[7:]])
 
 
-def to_recording(columns: Columns, sample_rate: float | None) -> Recording:
-    """Separates time from the channels. `sample_rate` serves only if the file has no time."""
-    samples = len(columns.values[0])
-    check_size(samples, len(columns.values))
-    require(samples > 1, f"it holds {samples} row(s) of numbers, and a recording needs at least 2.")
-    require(
-        any(columns.names) or len(columns.values) < max(50, 4 * samples),
-        f"it has {samples} rows of {len(columns.values)} numbers. Save it with a row for each sample.",
-    )
-    names, column_units = _names_and_units(columns)
-    clock = _find_clock(columns.values, names, column_units)
-    time = None if clock is None else _seconds(columns.values[clock], names[clock], column_units[clock])
-    if time is None:
-        rate = columns.sample_rate or sample_rate
-        if rate is None:
-            raise InputError(_no_time_message(None if clock is None else names[clock]))
-        time = np.arange(samples) / rate
-    kept = [k for k, name in enumerate(names) if k != clock and not _is_index(columns.values[k], name, k)]
-    require(kept, "it has no channel beside its time.")
-    if isinstance(columns.values, np.ndarray) and kept[-1] - kept[0] + 1 == len(kept):
-        values = columns.values[kept[0] : kept[-1] + 1]
+def find_roles(columns: Columns, options: ReadOptions) -> Roles:
+    """Tells time from signals. A column that looks like time is taken for it, refused, or named in a note."""
+    values, roles = columns.values, Roles(*headings.names_and_units(columns.names, columns.units), {})
+    counters = [k for k, name in enumerate(roles.names) if _counts_rows(values[k], name, k)]
+    timeless = [k for k, unit in enumerate(roles.units) if not units.is_known(unit) or units.are_compatible(unit, "s")]
+    rising = [k for k in timeless if k not in counters and _rises(values[k])]
+    declared = _declared_times(columns, roles, timeless)
+    if options.time is None:
+        rate = columns.sample_rate or options.sample_rate
+        clock = declared[0] if declared else _undeclared_time(values, roles, rising, counters, rate)
     else:
-        values = np.array([columns.values[k] for k in kept], np.float64)
-    return Recording(
-        time=time,
-        values=values.T,
-        channels=distinct(names[k] for k in kept),
-        units=tuple("" if units.is_blank(column_units[k]) else column_units[k] for k in kept),
-        start=columns.start,
+        clock = _chosen_time(options.time, roles)
+    times = [] if clock is None else sorted({clock, *declared, *_twins(values, roles, rising, clock)})
+    signals = [k for k in range(len(values)) if k not in times and k not in counters]
+    signals = [k for k in signals if not (k == 0 and columns.dated)]
+    require(signals, "it has no channel beside its time.")
+    if clock is not None and _are_paired(roles.names, times):
+        for channel in signals:  # Times stand before their channels, or all of them after.
+            before, after = [k for k in times if k < channel], [k for k in times if k > channel]
+            roles.channels.setdefault(after[0] if times[-1] > signals[-1] else (before or after)[-1], []).append(
+                channel
+            )
+    else:
+        roles.channels[clock] = signals
+        if clock is not None and options.time is None:
+            _require_one_time(values, roles, clock, [k for k in times[columns.dated :] if k + 1 in signals])
+    if unused := [k for k in range(len(values)) if k not in signals and k not in roles.channels]:
+        note("these columns hold times or row numbers, and are not channels: %s.", roles.labels(unused))
+    if options.time is None and (doubtful := [k for k in rising if k in signals and not clocks.repeats(values[k])]):
+        note(
+            "these columns rise like time, but are read as channels: %s. --time names the time.", roles.labels(doubtful)
+        )
+    return roles
+
+
+def _declared_times(columns: Columns, roles: Roles, timeless: list[int]) -> list[int]:
+    """The columns that their headings call time, the most trusted first."""
+    ranks = {}
+    for k, (name, unit) in enumerate(zip(roles.names, roles.units, strict=True)):
+        if k == 0 and columns.dated:
+            ranks[k] = 3 if clocks.repeats(columns.values[k]) else 1
+        elif fold(name) in headings.TIME_NAMES:
+            ranks[k] = 4 if clocks.lacks_unit(columns.values[k], name, unit) else 0
+        elif k in timeless and (units.are_compatible(unit, "s") or headings.mentions_time(name)):
+            is_certain = unit and (k == 0 or fold(name) in headings.MAYBE_TIME_NAMES)
+            if is_certain or _rises(columns.values[k], is_expected=True):
+                ranks[k] = 5 if clocks.lacks_unit(columns.values[k], name, unit) else 2
+    return sorted(ranks, key=ranks.__getitem__)
+
+
+def _undeclared_time(
+    values: Sequence[np.ndarray] | np.ndarray, roles: Roles, rising: list[int], counters: list[int], rate: float | None
+) -> int | None:
+    """Where no heading says "time": a column that can hardly be anything else."""
+    for k, name in enumerate(map(fold, roles.names)):
+        may_be_time = name in headings.MAYBE_TIME_NAMES or (name in headings.INDEX_NAMES and k in rising)
+        if may_be_time and not roles.units[k] and _rises(values[k], is_expected=True):
+            return k
+    if not rising or len(values) == 1:
+        return None
+    first = rising[0]
+    own_rate = time_axis.even_rate(np.asarray(values[first], np.float64))
+    leads = not roles.names[first] and (first == 0 or (first == 1 and counters == [0] and not rate))
+    is_plain = len(rising) == 1 and own_rate and not clocks.lacks_unit(values[first], "", "")
+    if leads or (is_plain and own_rate and np.isclose(rate or own_rate, own_rate, rtol=0.01)):
+        if not (leads and own_rate):
+            note("column %r is taken for time. If it is a signal, pass --time=%s.", roles.label(first), NO_TIME)
+        return first
+    require(
+        rate,
+        f"no column is headed as time, but {roles.labels(rising)} could be it. If so, pass"
+        f' --time="{roles.label(first)} (s)", with the right unit. If all are signals, pass --time={NO_TIME} together'
+        " with --sample_rate.",
     )
+    return None
 
 
-def _names_and_units(columns: Columns) -> tuple[list[str], list[str]]:
-    split = [_split_heading(name) for name in columns.names]
-    stems = collections.Counter(re.split(r"\s*[(\[]", name)[0] for name in columns.names)
-    names, column_units = [], []
-    for heading, (name, unit), stated in zip(columns.names, split, columns.units, strict=True):
-        # In I(A), I(B), I(C) the brackets hold phases.
-        if unit.upper() in ("A", "S", "V", "W") and stems[name] > columns.names.count(heading):
-            name, unit = heading, ""
-        names.append(name)
-        column_units.append(unit if units.is_blank(stated) else stated)
-    return names, column_units
+def _chosen_time(choice: str, roles: Roles) -> int | None:
+    """The column that `--time` names or numbers. A unit in brackets becomes that column's."""
+    if fold(choice) == NO_TIME:
+        return None
+    labels = [name if own else str(k + 1) for k, (name, own) in enumerate(zip(distinct(roles.names), roles.names))]  # noqa: B905
+    for name, unit in ((choice, ""), headings.split_heading(choice)):
+        positions = [str(k + 1) for k in range(len(labels))]
+        if (found := NameIndex(labels).find(name)) or name in positions:
+            column = labels.index(found) if found else positions.index(name)
+            roles.units[column] = unit or roles.units[column]
+            return column
+    raise unknown_name("time column", choice, [*labels[:20], NO_TIME])
 
 
-def _split_heading(heading: str) -> tuple[str, str]:
-    """Time also comes as time_ms or t/s. For a channel, I_A could be a phase."""
-    match = re.fullmatch(r"(.+?)(?:\s*[_/ ,]\s*|\s*[(\[])([^\W\d_]+)[)\]]?", heading)
-    if match and fold(match[1]) in _TIME_NAMES | {"t"} and units.are_compatible(match[2], "s"):
-        return match[1], match[2]
-    name, _, unit = heading.rpartition(" in ")  # As PowerFactory heads its columns.
-    if name and units.is_known(unit):
-        return name, unit
-    name, unit = units.split_unit(heading)
-    if match and not unit and fold(match[1]) in _TIME_NAMES and heading[-1] in ")]":
-        return match[1], match[2]  # An unknown unit of time must be refused, not taken for seconds.
-    return name, unit
+def _twins(values: Sequence[np.ndarray] | np.ndarray, roles: Roles, rising: list[int], clock: int) -> list[int]:
+    """Further times that no heading declares: copies of the first, or one before each channel."""
+    every_other = list(range(0, len(values), 2))
+    if clock == 0 and len(values) % 2 == 0 and rising == every_other and _stems(roles.names, rising) == 1:
+        return rising
+    return [k for k in rising if k != clock and np.array_equal(values[k], values[clock])]
 
 
-def _find_clock(values: Sequence[np.ndarray] | np.ndarray, names: list[str], column_units: list[str]) -> int | None:
-    """The column of times, or of the sample numbers that stand in for them."""
-    folded = [fold(name) for name in names]
-    named = [k for k, name in enumerate(folded) if name in _TIME_NAMES]
-    if named:
-        return named[0]
-    for k, (name, unit) in enumerate(zip(folded, column_units, strict=True)):
-        timed = units.are_compatible(unit, "s")
-        if timed and (k == 0 or name in _MAYBE_TIME_NAMES):
-            return k
-        if name in _MAYBE_TIME_NAMES and not units.is_known(unit) and (np.diff(values[k]) > 0).all():
-            return k
-    # Without a name, nothing but its even steps tells time from a signal.
-    unnamed = not names[0] and len(values) > 1 and len(values[0]) > 2
-    return 0 if unnamed and np.isfinite(values[0]).all() and time_axis.even_rate(values[0]) else None
+def _are_paired(names: list[str], times: list[int]) -> bool:
+    """Whether each of several times has channels of its own."""
+    is_apart = len(times) > 1 and all(later - earlier > 1 for earlier, later in itertools.pairwise(times))
+    has_own = is_apart and (times[0] > 0 or times[-1] < len(names) - 1)
+    return has_own and (_stems(names, times) == 1 or len(names) == 2 * len(times))
 
 
-def _seconds(values: np.ndarray, name: str, unit: str) -> np.ndarray | None:
-    """None for whole numbers without a unit, which may count samples, microseconds or anything else."""
-    values = np.asarray(values, np.float64)
-    if units.is_blank(unit) or fold(unit) in _INDEX_NAMES:
-        whole = all((part == np.round(part)).all() for part in (values[:16], values))
-        return None if whole and fold(name) != "seconds" else values.copy()
-    require(units.are_compatible(unit, "s"), f"its time is in {unit!r}. Give it in s, ms, us or ns.")
-    return values / units.conversion_factor("s", unit)
+def _stems(names: list[str], columns: list[int]) -> int:
+    """How many different names these columns have, their numbering aside."""
+    return len({re.sub(r"[\d\W]", "", fold(names[k])) for k in columns})
 
 
-def _is_index(values: np.ndarray, name: str, position: int) -> bool:
-    numbered = fold(name) in _INDEX_NAMES or (position == 0 and not name)
+def _require_one_time(values: Sequence[np.ndarray] | np.ndarray, roles: Roles, clock: int, leading: list[int]) -> None:
+    """A further time amid the channels may be that of those after it, unless it keeps step with the first."""
+    elapsed = values[clock] - values[clock][0]
+    for k in leading:
+        if k == clock or not any(min(k, clock) < channel < max(k, clock) for channel in roles.channels[clock]):
+            continue
+        scales = (1, 1e3, 1e6, 1e9, 1e-3, 1e-6, 1e-9)
+        if not any(np.allclose((values[k] - values[k][0]) * s, elapsed, 0, elapsed[1] / 2) for s in scales):
+            raise InputError(
+                f"its columns {roles.labels([clock, k])} hold different times. If each is that of the channels after"
+                ' it, head both "time". If one is that of all channels, name it with --time.'
+            )
+
+
+def _counts_rows(values: np.ndarray, name: str, position: int) -> bool:
+    numbered = fold(name) in headings.INDEX_NAMES or (position == 0 and not name)
     return numbered and values[0] % 1 == 0 and bool((np.diff(values) == 1).all())
 
 
-def _no_time_message(clock: str | None) -> str:
-    remedy = "Give the sample rate with --sample_rate (sample_rate= in Python)"
-    if clock is None:
-        return f'it has no time column. {remedy}, or head the column of times "time".'
-    column = f"column {clock!r}" if clock else "first column"
-    return f'its {column} holds whole numbers and has no unit. {remedy}, or head it like "time (ms)".'
+def _rises(values: np.ndarray, is_expected: bool = False) -> bool:
+    """Whether values run as time does: never back but to start again, and forward in most steps or in equal stairs.
+
+    Where a heading makes time expected, any rise will do, and a few steps may go back.
+    """
+    for part in (values[:_FIRST_LOOK], values):
+        known = np.asarray(part[np.isfinite(part)], np.float64)
+        steps = np.diff(known)
+        back = steps < 0
+        if np.count_nonzero(back & (known[1:] != known[:1])) > is_expected * _STRAY_SHARE * len(steps):
+            return False
+    forward = steps[steps > 0]
+    if is_expected or len(forward) < 2:
+        return is_expected and len(forward) > 2 * back.sum()
+    is_stairs = len(forward) > 2 and not back.any() and forward[0] % 1 > 0 and np.allclose(forward, forward[0], atol=0)
+    return bool(2 * len(forward) > len(steps) + back.sum() or is_stairs)

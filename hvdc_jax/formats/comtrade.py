@@ -1,16 +1,16 @@
 """COMTRADE (IEEE C37.111, IEC 60255-24): a .cfg with its .dat, or both in one .cff."""
 
-import logging
+import dataclasses
 import re
 from pathlib import Path
 
 import numpy as np
 
-from hvdc_jax.data.names import distinct
-from hvdc_jax.data.recording import Recording
+from hvdc_jax.data.recording import Recording, named_recording
 from hvdc_jax.errors import InputError, require
 from hvdc_jax.formats.comtrade_header import DATA_TYPES, Header, parse_header
 from hvdc_jax.formats.limits import check_bytes
+from hvdc_jax.formats.notes import note
 from hvdc_jax.formats.text import sheets
 
 MAX_HEADER_BYTES = 16 * 2**20
@@ -18,16 +18,15 @@ _NO_STAMP = 0xFFFFFFFF
 _NOTABLE_SKEW = 0.1  # Of a time step.
 # Writers take liberties with the dashes and the colon of "--- file type: DAT BINARY: 4214 ---".
 _SECTION = re.compile(rb"-[^\w\r\n-]*file[^\w\r\n]*type[^\w\r\n]*([a-z]{3})[^\r\n]*(?:\r\n?|\n)", re.I)
-_logger = logging.getLogger("hvdc_jax")
 
 Samples = tuple[np.ndarray, np.ndarray, np.ndarray]  # Time stamps (NaN if absent), analog counts, states.
 
 
 def read_pair(cfg: Path, dat: Path, encoding: str | None, sample_rate: float | None) -> Recording:
     """Reads a .cfg and its .dat."""
-    header = _header(cfg, _read_at_most(cfg, MAX_HEADER_BYTES), encoding)
+    header = read_header(cfg, encoding)
     check_bytes(dat.stat().st_size)
-    return _recording(cfg, header, dat.read_bytes(), sample_rate)
+    return _recording(header, dat.read_bytes(), sample_rate)
 
 
 def read_combined(path: Path, encoding: str | None, sample_rate: float | None) -> Recording:
@@ -43,10 +42,32 @@ def read_combined(path: Path, encoding: str | None, sample_rate: float | None) -
         kinds[:1] == [b"CFG"] and kinds[-1] == b"DAT",
         "a .cff needs the lines '--- file type: CFG ---' and '--- file type: DAT ... ---'. Copy it again.",
     )
-    header = _header(path, head[markers[0].end() : markers[1].start()].rstrip(b"-"), encoding)
+    header = _header(head[markers[0].end() : markers[1].start()].rstrip(b"-"), encoding)
     with path.open("rb") as file:
         file.seek(markers[-1].end())
-        return _recording(path, header, file.read(), sample_rate)
+        return _recording(header, file.read(), sample_rate)
+
+
+def read_header(cfg: Path, encoding: str | None) -> Header:
+    """Reads a .cfg alone."""
+    return _header(_read_at_most(cfg, MAX_HEADER_BYTES), encoding)
+
+
+def scaled(header: Header, time: np.ndarray, counts: np.ndarray, states: np.ndarray) -> Recording:
+    """[time, channel] counts and states as a recording."""
+    gain, offset = (np.array([getattr(channel, name) for channel in header.analog]) for name in "ab")
+    gain[~np.isfinite(gain + offset)] = np.nan
+    values = counts * gain
+    values += offset
+    values[_missing(header, counts)] = np.nan
+    names = [*(channel.name for channel in header.analog), *header.status]
+    ratios = np.array([_to_primary(c.primary, c.secondary, c.pors) for c in header.analog])
+    return dataclasses.replace(
+        named_recording(time, values, names, [channel.uu for channel in header.analog], states),
+        start=header.start,
+        trigger=header.trigger,
+        to_primary=ratios if (ratios != 1).any() else None,
+    )
 
 
 def _read_at_most(path: Path, size: int) -> bytes:
@@ -54,35 +75,19 @@ def _read_at_most(path: Path, size: int) -> bytes:
         return file.read(min(size, path.stat().st_size))
 
 
-def _header(path: Path, data: bytes, encoding: str | None) -> Header:
+def _header(data: bytes, encoding: str | None) -> Header:
     data = data.rstrip(b"\x1a")
-    return parse_header(data.decode(sheets.find_encoding(data, path, encoding), "replace"))
+    return parse_header(data.decode(sheets.find_encoding(data, encoding), "replace"))
 
 
-def _recording(path: Path, header: Header, data: bytes, sample_rate: float | None) -> Recording:
+def _recording(header: Header, data: bytes, sample_rate: float | None) -> Recording:
     require(header.samples > 1, f"the .cfg declares {header.samples} sample(s). Export it again.")
     stamps, counts, states = (_ascii if header.data_type == "ASCII" else _binary)(header, data)
-    gain, offset = (np.array([getattr(channel, name) for channel in header.analog]) for name in "ab")
-    gain[~np.isfinite(gain + offset)] = np.nan
-    values = counts * gain
-    values += offset
-    values[_missing(header, counts)] = np.nan
-    names = distinct([*(channel.name for channel in header.analog), *header.status])
-    ratios = np.array([_to_primary(c.primary, c.secondary, c.pors) for c in header.analog])
     time = _time(header, stamps * header.tick, sample_rate)
     skew = max((abs(channel.skew) for channel in header.analog), default=0)
     if 1e-6 * skew > _NOTABLE_SKEW * (time[1] - time[0]) > 0:
-        _logger.warning("%s: its channels are skewed by up to %g us, which is not corrected.", path, skew)
-    return Recording(
-        time=time,
-        values=values,
-        channels=names[: len(header.analog)],
-        units=tuple(channel.uu for channel in header.analog),
-        status=dict(zip(names[len(header.analog) :], states.T, strict=True)),
-        start=header.start,
-        trigger=header.trigger,
-        to_primary=ratios if (ratios != 1).any() else None,
-    )
+        note("its channels are skewed by up to %g us, which is not corrected.", skew)
+    return scaled(header, time, counts, states)
 
 
 def _binary(header: Header, data: bytes) -> Samples:
@@ -148,9 +153,10 @@ def _missing(header: Header, counts: np.ndarray) -> np.ndarray:
     low, high = (np.array([getattr(channel, name) for channel in header.analog]) for name in ("cmin", "cmax"))
     if header.data_type == "FLOAT32":
         return counts == np.finfo(np.float32).min
-    if header.data_type == "ASCII":  # Writers of 32-bit counts declare a range that takes in the marker.
-        return counts == (999_999 if header.is_1991 else np.where(high > 99_999, np.nan, 99_999))
-    if header.is_1991 and header.data_type == "BINARY":  # 0xFFFF is also -1, which any AC signal passes.
+    if header.data_type == "ASCII":  # A declared range may take in the marker: of 32-bit counts, or since 2013.
+        is_value = high >= 99_999 if header.revision >= 2013 else high > 99_999
+        return counts == (999_999 if header.revision == 1991 else np.where(is_value, np.nan, 99_999))
+    if header.revision == 1991 and header.data_type == "BINARY":  # 0xFFFF is also -1, which any AC signal passes.
         return counts == np.where(low >= 0, -1, np.nan)
     return counts == np.iinfo(counts.dtype).min
 

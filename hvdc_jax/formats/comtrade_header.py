@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 
 from hvdc_jax.errors import InputError, require
 from hvdc_jax.formats.limits import check_size
+from hvdc_jax.formats.notes import note
 
 if TYPE_CHECKING:
     from comtrade import AnalogChannel
 
 DATA_TYPES = {"ASCII": "", "BINARY": "<i2", "BINARY32": "<i4", "FLOAT32": "<f4"}
+_FIELDS, _FIELDS_1991 = 13, 10  # Of an analog channel.
 _MOMENT = re.compile(r"(\d+)[/.-](\d+)[/.-](\d+)\s*,\s*(\d+):(\d+):(\d+)(?:\.(\d*))?")
 
 
@@ -26,7 +28,7 @@ class Header:
         rates: (Hz, number of the last sample) for each rate. 0 Hz leaves the time to the time stamps.
         data_type: A key of `DATA_TYPES`.
         tick: Seconds per unit of a time stamp.
-        is_1991: Whether it follows the first revision.
+        revision: The year of the standard that it follows.
         start: Date and time of the first sample.
         trigger: Date and time of the trigger.
     """
@@ -36,7 +38,7 @@ class Header:
     rates: list[tuple[float, int]]
     data_type: str
     tick: float
-    is_1991: bool
+    revision: int
     start: datetime.datetime | None
     trigger: datetime.datetime | None
 
@@ -63,6 +65,7 @@ def parse_header(text: str) -> Header:
         f"the .cfg declares {analog + status} channels, but is cut off or has no line after them that gives"
         f" the data type ({', '.join(DATA_TYPES)}). Copy it again.",
     )
+    _require_fields(lines[2 : 2 + analog])
     timing, moments = _split_timing(lines[end : kinds[0]])
     # The package trips over station names with commas, odd revisions and dates, so it gets none of them.
     tidy = [",,1999", f"{analog + status},{analog}A,{status}D", *map(_fill_blanks, lines[2 : 2 + analog])]
@@ -86,11 +89,15 @@ def parse_header(text: str) -> Header:
         "the .cfg's sample rates must be positive, and their last sample numbers must rise.",
     )
     check_size(ends[-1], analog + status)
-    is_1991 = lines[0].count(",") < 2 or lines[0].rsplit(",", 1)[1].strip() in ("", "1991")
-    start, trigger = (_moment(line, month_first=is_1991) for line in [*moments, "", ""][:2])
+    year = lines[0].rsplit(",", 1)[1].strip() if lines[0].count(",") > 1 else ""
+    revision = int(year) if re.fullmatch("[0-9]{4}", year) else 1999 if year else 1991
+    start, trigger = (_moment(line, month_first=revision == 1991) for line in [*moments, "", ""][:2])
+    for name, moment, line in zip(("start", "trigger"), (start, trigger), moments, strict=False):
+        if moment is None and line.strip(", "):
+            note("its %s time %r cannot be read, and is left out.", name, line[:40])
     tick = config.timemult * (1e-9 if any(re.search(r"\.\d{7}", line) for line in moments) else 1e-6)
     names = [channel.name for channel in config.status_channels]
-    return Header(config.analog_channels, names, rates, config.ft, tick, is_1991, start, trigger)
+    return Header(config.analog_channels, names, rates, config.ft, tick, revision, start, trigger)
 
 
 def _split_timing(lines: list[str]) -> tuple[list[str], list[str]]:
@@ -99,6 +106,20 @@ def _split_timing(lines: list[str]) -> tuple[list[str], list[str]]:
     if "," in "".join(timing[1:2]):  # The line frequency may be left blank.
         timing.insert(0, "")
     return timing, lines[-2:]
+
+
+def _require_fields(lines: list[str]) -> None:
+    """A decimal comma, or one in a name, moves every number after it into the wrong field."""
+    for number, line in enumerate(lines, 3):
+        fields = [field.strip().upper() for field in line.rstrip(", ").split(",")]
+        is_shifted = len(fields) > _FIELDS_1991 and (
+            any(fields[_FIELDS:]) or (len(fields) < _FIELDS and not fields[-1].isalpha() and fields[5] in ("0", "-0"))
+        )
+        require(
+            not is_shifted or fields[_FIELDS - 1 : _FIELDS] in (["P"], ["S"]),
+            f"line {number} of the .cfg, {line[:80]!r}, has {len(fields)} fields where an analog channel has"
+            f" {_FIELDS} ({_FIELDS_1991} in 1991). Write its numbers with a decimal point, and no comma in its names.",
+        )
 
 
 def _fill_blanks(line: str) -> str:

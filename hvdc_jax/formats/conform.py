@@ -1,6 +1,7 @@
 """From a recording as its file holds it to the channels, units and rate of a data set or model."""
 
 import difflib
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,6 +17,7 @@ from hvdc_jax.formats.limits import check_size
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _SAME_INSTANT = 1e-3  # Of a time step.
+_logger = logging.getLogger("hvdc_jax")
 
 
 class TooSlow(InputError):
@@ -54,6 +56,7 @@ def conform(
         needed = min(sample_rate, least_rate or sample_rate)
         check_time(time)
         values, sources = picked(recording, channels, units, channel_map)
+        note_positions(recording, sources)
         if gaps:
             lost = time_axis.lost_samples(time, needed)
             check_size(len(time) + int(lost.sum()), len(channels))
@@ -75,8 +78,18 @@ def picked(
     channel_map = ChannelMap.of(channel_map)
     picks = channel_map.pick(recording, channels)
     _require_channels(recording, channels, picks, channel_map)
-    values = np.stack([_converted(picks[c], unit) for c, unit in zip(channels, units, strict=True)], 1)
+    values = np.stack([_converted(picks[c], unit) for c, unit in zip(channels, units, strict=True)]).T
     return values, [picks[channel].source for channel in channels]
+
+
+def note_positions(recording: Recording, sources: Sequence[str]) -> None:
+    """Says which of the channels that were picked are told by nothing but their place in the file."""
+    if placed := [name for name in sources if name in recording.by_position]:
+        _logger.warning(
+            "These channels have no names of their own, and are matched by position: %s. Every file must hold them in"
+            " the same order.",
+            listed(placed),
+        )
 
 
 def _at_rate(time: np.ndarray, values: np.ndarray, sample_rate: float) -> np.ndarray:

@@ -1,29 +1,31 @@
 """PSCAD's text output: NAME.inf lists the channels, and NAME_01.out, NAME_02.out ... hold ten each."""
 
+import collections
 import re
 from pathlib import Path
 
 import numpy as np
 
-from hvdc_jax.data.names import distinct
-from hvdc_jax.data.recording import Recording
+from hvdc_jax.data.recording import Recording, named_recording
 from hvdc_jax.errors import InputError, listed, require
 from hvdc_jax.formats.limits import check_size
+from hvdc_jax.formats.options import ReadOptions
 from hvdc_jax.formats.text import sheets, tabular
 
 CHANNELS_PER_PART = 10
-PART_NAME = re.compile(r"(.+)_(\d{2,})\.out", re.IGNORECASE)
-_CHANNEL = re.compile(r'PGB\(\s*(\d{1,9})\s*\).*?Desc="([^"]*)"(?:.*?Units="([^"]*)")?', re.IGNORECASE)
+_CHANNEL = re.compile(
+    r'PGB\(\s*(\d{1,9})\s*\).*?Desc="([^"]*)"(?:.*?Group="([^"]*)")?(?:.*?Units="([^"]*)")?', re.IGNORECASE
+)
 
 
 def read_run(inf: Path, encoding: str | None) -> Recording:
     """Reads a run from its .inf."""
     data = inf.read_bytes()
-    entries = _CHANNEL.findall(data.decode(sheets.find_encoding(data, inf, encoding), "replace"))
+    entries = _CHANNEL.findall(data.decode(sheets.find_encoding(data, encoding), "replace"))
     require(entries, 'it lists no PSCAD channels, such as PGB(1) Output Desc="Ia". Is it a PSCAD .inf?')
     check_size(1, len(entries))
     require(
-        [int(number) for number, _, _ in entries] == list(range(1, len(entries) + 1)),
+        [int(number) for number, *_ in entries] == list(range(1, len(entries) + 1)),
         "its PGB numbers do not count up from 1, so names cannot be matched to columns. Run the case again.",
     )
     time, values = np.empty(0), np.empty((0, 0))
@@ -40,8 +42,11 @@ def read_run(inf: Path, encoding: str | None) -> Recording:
         )
         for channel, column in enumerate(columns[1:], first):
             values[channel] = column
-    names = distinct(name.strip() for _, name, _ in entries)
-    return Recording(time, values.T, names, tuple(unit.strip() for _, _, unit in entries))
+    groups = collections.defaultdict(set)
+    for _, name, group, _ in entries:
+        groups[name].add(group)
+    names = [(f"{group} {name}" if len(groups[name]) > 1 else name).strip() for _, name, group, _ in entries]
+    return named_recording(time, values.T, names, [unit.strip() for *_, unit in entries])
 
 
 def _parts(inf: Path, channels: int) -> list[Path]:
@@ -54,7 +59,7 @@ def _parts(inf: Path, channels: int) -> list[Path]:
 
 def _read_part(part: Path, channels: int) -> list[np.ndarray]:
     try:
-        columns = list(tabular.read_columns(part, "utf-8").values)
+        columns = list(tabular.read_columns(part, ReadOptions(encoding="utf-8")).values)
     except InputError as error:
         raise InputError(f"{part.name}: {error}") from None
     require(

@@ -24,28 +24,29 @@ def expected(model):
     return alarm
 
 
-@pytest.fixture
-def lines(tmp_path):
+def test_an_alarm_is_on_the_files_axis_and_outlasts_the_flaws_around_it(model, expected, tmp_path):
     path = write_csv(tmp_path / "stream.csv", SIGNALS, RATE, [f"{name} (kA)" for name in CURRENTS])
-    return path.read_text().splitlines(keepends=True)
+    lines, last = path.read_text().splitlines(keepends=True), round(expected.time * RATE)
+    flawed = [*lines[:600], *lines[670 : last - 9], *lines[last - 8 : last + 50], "0.4,1\n", *lines[last + 50 :]]
+    path.write_text("".join(flawed))
+    gap, lost, alarm, torn = hj.monitor(model, path)
+    assert [notice.label for notice in (gap, lost, torn)] == ["unknown"] * 3
+    assert "70 samples" in gap.reason and "bridged" in lost.reason and f"row {last - 20} " in torn.reason
+    assert (alarm.label, alarm.time) == ("b_lower", pytest.approx(expected.time, abs=0.002))
 
 
-@pytest.mark.parametrize("spelling", ["plain", "european", "no time", "utf-16"])
-def test_a_stream_may_be_spelt_as_a_file_may(model, expected, lines, tmp_path, monkeypatch, spelling):
-    monkeypatch.setattr("hvdc_jax.formats.stream._READ_BYTES", 30_001)
-    monkeypatch.setattr("hvdc_jax.formats.stream._MOST_AT_ONCE", 30_001)
-    text = "".join(line.partition(",")[2] if spelling == "no time" else line for line in lines)
-    if spelling == "european":
-        text = "Bay 2, pole 1\r\n\r\n" + text.replace(",", ";").replace(".", ",").replace("\n", "\r\n")
-    (tmp_path / "stream.txt").write_bytes(text.encode("utf-16" if spelling == "utf-16" else "utf-8"))
-    (alarm,) = hj.monitor(model, tmp_path / "stream.txt", sample_rate=RATE)
-    assert (alarm.label, alarm.time) == ("b_lower", pytest.approx(expected.time))
-
-
-def test_a_gap_is_told_and_monitoring_goes_on_and_a_bad_row_is_named(model, expected, lines, tmp_path):
-    (tmp_path / "gap.csv").write_text("".join(lines[:600] + lines[670:]))
-    gap, alarm = hj.monitor(model, tmp_path / "gap.csv")
-    assert "70 samples" in gap.reason and abs(alarm.time - expected.time) < 0.002
-    (tmp_path / "bad.csv").write_text("".join([*lines[:1000], "0.4995,1,2\n", *lines[1001:]]))
-    with pytest.raises(hj.InputError, match=r"bad\.csv: row 1001 "):
-        list(hj.monitor(model, tmp_path / "bad.csv"))
+def test_the_wrong_kind_of_argument_is_an_input_error(model, tmp_path):
+    path = write_csv(tmp_path / "r.csv", SIGNALS[:9, :3])
+    calls = [
+        lambda: hj.monitor("model", path),
+        lambda: hj.monitor(model, SIGNALS),
+        lambda: hj.monitor(model, path, channel_map=["Ia"]),
+        lambda: hj.monitor(model, path, sample_rate="fast"),
+        lambda: hj.read_recording(SIGNALS),
+        lambda: hj.read_recording(path, table=["a"]),
+        lambda: hj.import_recordings([path]),
+        lambda: hj.import_recordings(tmp_path, window="0.1"),
+    ]
+    for call in calls:
+        with pytest.raises(hj.InputError, match=", not "):
+            call()

@@ -10,8 +10,9 @@ import pytest
 
 from hvdc_jax.errors import InputError
 from hvdc_jax.formats.conform import TooSlow, conform
+from hvdc_jax.formats.folders import find_recordings
 from hvdc_jax.formats.importing import import_recordings
-from hvdc_jax.formats.read import find_recordings, read_recording
+from hvdc_jax.formats.read import read_recording
 
 
 def expected_rows(folder):
@@ -88,7 +89,11 @@ def test_pscad_run(shared_data):
     assert run.values.shape == (200, len(set(run.channels))) == (200, 342)
     assert (run.time[-1], run.channels[10], run.units[219]) == (pytest.approx(0.82585), "VIBR3_2", "kV")
     assert run.values[-1, [10, 341]] == pytest.approx([1.0010624, -0.19487436])
-    assert [run.channels[k - 1] for k in (220, 281, 287)] == ["Vrms_bus#1", "Vrms_bus#2", "Vrms_bus#3"]
+    assert [run.channels[k - 1] for k in (220, 281, 287)] == [
+        "Type3_WTG_Avg Vrms_bus",
+        "Rotor_side_Controls Vrms_bus#1",
+        "Rotor_side_Controls Vrms_bus#2",
+    ]
 
 
 @pytest.mark.parametrize(

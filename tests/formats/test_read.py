@@ -7,7 +7,8 @@ import pytest
 import scipy.io
 
 from hvdc_jax.errors import InputError
-from hvdc_jax.formats.read import find_recordings, read_recording
+from hvdc_jax.formats.folders import find_recordings
+from hvdc_jax.formats.read import read_recording
 from tests.formats import writers
 from tests.formats.damage import THREE, TIME, VALUES, WORKBOOKS
 

@@ -24,6 +24,7 @@ from hvdc_jax.formats.importing import labelling, notes, standard
 from hvdc_jax.formats.importing.labelling import Piece, Record
 from hvdc_jax.formats.importing.manifest import Entry, as_given, list_entries
 from hvdc_jax.formats.importing.shelf import Shelf, temporary_shelf
+from hvdc_jax.formats.options import ReadOptions, as_path, require_positive
 from hvdc_jax.formats.read import read_recording
 
 
@@ -53,6 +54,7 @@ def import_recordings(
     crop: bool = False,
     encoding: str | None = None,
     table: str | None = None,
+    time: str | None = None,
 ) -> Dataset:
     """Builds a data set, or raises an InputError that lists every file that stands in the way.
 
@@ -66,15 +68,17 @@ def import_recordings(
         crop: Take one record from each file, at its onset or else its start, and leave the rest out.
         encoding: Of the recordings, and of a manifest or map that is not Unicode. By default it is guessed.
         table: The sheet or variable to read, in files that have several.
+        time: The time column, as for `read_recording`.
     """
-    for name, value in {"sample_rate": sample_rate, "resample_to": resample_to, "window": window}.items():
-        require(value is None or 0 < value < np.inf, f"{name} must be a positive number, not {value!r}.")
-    mapping = ChannelMap.of(channel_map, encoding)
+    source, options = as_path(source, "The source"), ReadOptions(sample_rate, encoding, table, time)
+    require_positive("resample_to", resample_to)
+    require_positive("window", window)
+    mapping = ChannelMap.of(channel_map, options.encoding)
     # Rate, channels and length are known only after the last file, so the samples wait on a shelf.
     with notes.few_notes_of_a_kind(), temporary_shelf() as shelf:
-        entries, problems = list_entries(Path(source), encoding)
+        entries, problems = list_entries(source, options.encoding)
         healthy = _healthy_label(healthy, entries)
-        parts = _each(entries, _part_reader(sample_rate, encoding, table, shelf), problems)
+        parts = _each(entries, _part_reader(options, shelf), problems)
         notes.refuse(source, [] if parts else problems)
         outlines = [part.outline for part in parts]
         channels = mapping.channels or standard.shared_channels(outlines)
@@ -91,6 +95,7 @@ def import_recordings(
         labelling.report(pieces, cuts, plan)
         data = _assemble([record for records in cuts for record in records], plan, channels, units)
         notes.report_duplicates(data)
+        notes.report_given_away(data)
     return data
 
 
@@ -121,12 +126,12 @@ def _healthy_label(healthy: Label | None, entries: Sequence[Entry]) -> str | Non
     return same[0] if same else name
 
 
-def _part_reader(
-    sample_rate: float | None, encoding: str | None, table: str | None, shelf: Shelf
-) -> Callable[[Entry], _Part]:
+def _part_reader(options: ReadOptions, shelf: Shelf) -> Callable[[Entry], _Part]:
     @functools.cache  # Many rows may label parts of one file.
     def shelved(path: Path, own_table: str | None) -> Callable[[], Recording]:
-        return shelf.put(read_recording(path, sample_rate, encoding, own_table or table))
+        return shelf.put(
+            read_recording(path, options.sample_rate, options.encoding, own_table or options.table, options.time)
+        )
 
     def read_part(entry: Entry) -> _Part:
         whole = shelved(entry.path, entry.table)

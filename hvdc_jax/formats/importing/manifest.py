@@ -11,7 +11,7 @@ from pathlib import Path
 from hvdc_jax.data import units
 from hvdc_jax.data.names import storable
 from hvdc_jax.errors import InputError, listed, require
-from hvdc_jax.formats.read import find_recordings
+from hvdc_jax.formats.folders import find_recordings
 from hvdc_jax.formats.text import numerals, tables
 
 _COLUMNS = {

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
+import numpy as np
+
 from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.data.names import fold
 from hvdc_jax.errors import listed, require
@@ -37,6 +39,20 @@ def report_alike(labels: Sequence[str]) -> None:
         _logger.warning("The labels %s look alike, but are kept as separate classes.", listed(map(repr, alike)))
 
 
+def report_given_away(data: Dataset) -> None:
+    """Points out channels that stay constant within each record, and whose value tells classes apart."""
+    for channel, name in enumerate(data.channels):
+        levels = data.signals[:, 0, channel]
+        if not np.ptp(levels) or not all((record[:, channel] == record[0, channel]).all() for record in data.signals):
+            continue
+        if len(set(zip(data.labels.tolist(), levels.tolist(), strict=True))) == len(data.classes):
+            _logger.warning(
+                "The channel %r merely repeats the label: it has one value for each class. A model would learn that"
+                " and nothing else, so leave it out with --channel_map.",
+                name,
+            )
+
+
 def report_duplicates(data: Dataset) -> None:
     """Points out records with equal samples."""
     for rows in _sets_of(range(len(data)), data.digests):
@@ -52,8 +68,12 @@ def few_notes_of_a_kind() -> Iterator[None]:
     """Keeps a note that is true of a thousand files from burying the others."""
     counts: collections.Counter[str] = collections.Counter()
     last = {}
+    seen = set()
 
     def is_among_first(note: logging.LogRecord) -> bool:
+        if note.getMessage() in seen:
+            return False
+        seen.add(note.getMessage())
         counts[note.msg] += 1
         last[note.msg] = note
         return counts[note.msg] <= _NOTES_OF_A_KIND

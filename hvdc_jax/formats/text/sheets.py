@@ -5,13 +5,15 @@ import contextlib
 import csv
 import dataclasses
 import functools
-import logging
-from collections.abc import Callable, Iterator
+import io
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import BinaryIO, TextIO
 
 from hvdc_jax.errors import InputError, require
 from hvdc_jax.formats import limits
 from hvdc_jax.formats.isolation import parse_apart, parsing
+from hvdc_jax.formats.notes import note
 from hvdc_jax.formats.text import workbooks
 from hvdc_jax.formats.text.numerals import Cell
 
@@ -21,9 +23,25 @@ WHITESPACE = " "
 _SEPARATORS = ("\t", ";", ",", "|", WHITESPACE)
 _WINDOWS_ENCODINGS = ("cp1250", "cp1251", "cp1252", "gb18030", "cp932", "cp949")
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", *_WINDOWS_ENCODINGS)
-_logger = logging.getLogger("hvdc_jax")
 
 Row = tuple[int, list[Cell]]  # Its number, as an editor or a spreadsheet shows it, and its cells.
+
+
+@dataclasses.dataclass(frozen=True)
+class TextSource:
+    """Text in a file or in memory, which can be read any number of times."""
+
+    open: Callable[[], BinaryIO]
+    encoding: str
+
+    @classmethod
+    def of(cls, data: bytes) -> "TextSource":
+        """UTF-8 in memory."""
+        return cls(functools.partial(io.BytesIO, data), "utf-8")
+
+    def text(self) -> TextIO:
+        """Opens it from the start, decoded."""
+        return io.TextIOWrapper(self.open(), self.encoding, "replace")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,14 +52,14 @@ class Sheet:
         rows: Iterates over the rows that are not empty. A workbook's numbers and dates are not text.
         name: Of a worksheet.
         separator: Of text.
-        encoding: Of text.
+        source: Of text.
         failed_formula: The first cell of a worksheet that holds an error. Such cells count as empty.
     """
 
     rows: Callable[[], Iterator[Row]]
     name: str = ""
     separator: str = ""
-    encoding: str = ""
+    source: TextSource | None = None
     failed_formula: str = ""
 
 
@@ -51,12 +69,29 @@ def read_sheets(path: Path, encoding: str | None = None, head_bytes: int = 2**16
         return _worksheets(path)
     with path.open("rb") as file:
         head = file.read(head_bytes)
-    encoding = find_encoding(head, path, encoding)
-    text = head.decode(encoding, "replace")
+    source = TextSource(lambda: path.open("rb"), find_encoding(head, encoding))
+    return text_sheets(source, head.decode(source.encoding, "replace"))
+
+
+def text_sheets(source: TextSource, head: str) -> list[Sheet]:
+    """A reading for each separator that the beginning of the text holds."""
     return [
-        Sheet(functools.partial(_text_rows, path, encoding, separator), "", separator, encoding)
-        for separator in [separator for separator in _SEPARATORS if separator in text] or [","]
+        Sheet(functools.partial(_text_rows, source, separator), "", separator, source)
+        for separator in [separator for separator in _SEPARATORS if separator in head] or [","]
     ]
+
+
+def split_lines(lines: Iterable[str], separator: str) -> Iterator[Row]:
+    """The rows that are not empty."""
+    lines = (line.replace("\x1a", "") for line in lines)  # DOS programs mark the end of a file so.
+    if separator == WHITESPACE:
+        lines = (" ".join(line.split()) for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    with parsing("a text table"):
+        for cells in reader:
+            stripped: list[Cell] = [cell.strip() for cell in cells]
+            if any(stripped):
+                yield reader.line_num, stripped
 
 
 def guess_encoding(data: bytes) -> str:
@@ -67,12 +102,12 @@ def guess_encoding(data: bytes) -> str:
     return "utf-8" if guess in (None, "ascii") else str(guess).lower()
 
 
-def find_encoding(data: bytes, path: Path, encoding: str | None) -> str:
+def find_encoding(data: bytes, encoding: str | None) -> str:
     """The encoding that was given, or else the likeliest one."""
     if encoding is None:
         encoding = guess_encoding(data)
         if not encoding.startswith("utf-8"):
-            _logger.warning("%s: read as %s. If names look wrong, pass --encoding.", path, encoding)
+            note("read as %s. If names look wrong, pass --encoding.", encoding)
     try:
         "".encode(encoding)
     except LookupError:
@@ -82,29 +117,20 @@ def find_encoding(data: bytes, path: Path, encoding: str | None) -> str:
 
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Checks that a file is there and within the limit, and names it in whatever goes wrong with it."""
+    """Checks that a file is there and within the limit, and turns what the system raises into an InputError."""
     try:
         require(not path.is_dir(), "it is a folder. Give the name of a file.")
         require(path.is_file(), "no such file.")
         require(path.stat().st_size, "the file is empty. Export it again.")
         limits.check_bytes(path.stat().st_size)
         yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     except OSError as error:
-        raise InputError(f"{path}: it cannot be read: {error.strerror or error}.") from None
+        raise InputError(f"it cannot be read: {error.strerror or error}.") from None
 
 
-def _text_rows(path: Path, encoding: str, separator: str) -> Iterator[Row]:
-    with path.open(encoding=encoding, errors="replace") as file, parsing("a text table"):
-        lines = (line.replace("\x1a", "") for line in file)  # DOS programs mark the end of a file so.
-        if separator == WHITESPACE:
-            lines = (" ".join(line.split()) for line in lines)
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        for cells in reader:
-            stripped: list[Cell] = [cell.strip() for cell in cells]
-            if any(stripped):
-                yield reader.line_num, stripped
+def _text_rows(source: TextSource, separator: str) -> Iterator[Row]:
+    with source.text() as file:
+        yield from split_lines(file, separator)
 
 
 def _worksheets(path: Path) -> list[Sheet]:

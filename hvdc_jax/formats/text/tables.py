@@ -14,6 +14,7 @@ from hvdc_jax.data import units
 from hvdc_jax.data.names import distinct, fold, storable
 from hvdc_jax.errors import InputError, listed, require
 from hvdc_jax.files import PathLike
+from hvdc_jax.formats.notes import naming
 from hvdc_jax.formats.text import numerals, sheets
 
 MAX_TABLE_BYTES = 64 * 2**20
@@ -59,7 +60,7 @@ def read_table(
     """Reads the table whose header has the required columns. `columns` gives each one's other spellings."""
     path = Path(path)
     known = {fold(spelling): name for name, others in columns.items() for spelling in (name, *others)}
-    with sheets.reading(path):
+    with naming(path), sheets.reading(path):
         require(
             path.stat().st_size <= MAX_TABLE_BYTES,
             f"it is larger than {MAX_TABLE_BYTES // 2**20} MiB, the limit for a table of names.",

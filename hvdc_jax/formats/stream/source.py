@@ -1,0 +1,131 @@
+"""A file or standard input as evenly spaced samples of the wanted channels, and notices of what is wrong with it."""
+
+import collections
+import functools
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from hvdc_jax.data.recording import Recording
+from hvdc_jax.data.resampling import RATE_TOLERANCE
+from hvdc_jax.errors import InputError, require
+from hvdc_jax.formats import comtrade, folders, notes
+from hvdc_jax.formats.channel_map import ChannelMap
+from hvdc_jax.formats.conform import note_positions, picked
+from hvdc_jax.formats.options import ReadOptions
+from hvdc_jax.formats.read import read_file
+from hvdc_jax.formats.stream import arrivals, dialects, pacing, rows
+from hvdc_jax.formats.stream.events import Flaw, Notice, Samples
+
+STANDARD_INPUT = Path("-")
+_NOTICES_OF_A_KIND, _NOTICE_SECONDS = 3, 60  # At most so many in that much of a stream.
+
+
+def read_stream(
+    source: Path,
+    channels: Sequence[str],
+    units: Sequence[str],
+    channel_map: ChannelMap,
+    options: ReadOptions,
+    wait: bool = False,
+) -> Iterator[Samples | Notice]:
+    """Yields samples as soon as they have been read. With `wait`, the end of a file is not the end."""
+    events = _with_few_notices(_paced(_pieces(source, options, wait), channels, units, channel_map))
+    while True:
+        with notes.naming("standard input" if source == STANDARD_INPUT else source):
+            event = next(events, None)
+        if event is None:
+            return
+        yield event
+
+
+def _pieces(source: Path, options: ReadOptions, wait: bool) -> Iterator[Recording | Flaw]:
+    reader = rows.RowReader(functools.partial(dialects.table_dialect, options=options))
+    if source == STANDARD_INPUT or source.is_fifo():
+        pipe = sys.stdin.fileno() if source == STANDARD_INPUT else source
+        with open(pipe, "rb", buffering=0, closefd=source != STANDARD_INPUT) as file:
+            yield from reader.read(arrivals.whole_lines(arrivals.from_pipe(file), options.encoding))
+        return
+    require(source.is_file(), "it is a folder. Give the name of a file." if source.is_dir() else "no such file.")
+    cfg = folders.beside(source, source.stem, ".cfg") if source.suffix.lower() in (".cfg", ".dat") else None
+    if cfg and wait and comtrade.read_header(cfg, options.encoding).data_type == "ASCII":
+        source = folders.data_file(cfg)
+        reader = rows.RowReader(functools.partial(dialects.comtrade_dialect, cfg=cfg, options=options), True)
+    elif cfg or not folders.is_delimited_text(source) or (options.table and not wait):
+        require(not wait, "only delimited text and ASCII COMTRADE can be followed as they grow.")
+        yield read_file(source, options)
+        return
+    yield from reader.read(arrivals.whole_lines(arrivals.from_file(source, wait), options.encoding))
+
+
+def _paced(
+    pieces: Iterator[Recording | Flaw], channels: Sequence[str], units: Sequence[str], channel_map: ChannelMap
+) -> Iterator[Samples | Flaw]:
+    """The rate is learned from the first rows, and again from those of each new file."""
+    pacer: pacing.Pacer | None = None
+    gathered: list[tuple[np.ndarray, np.ndarray] | Flaw] | None = []
+
+    def release(events: list[tuple[np.ndarray, np.ndarray] | Flaw]) -> Iterator[Samples | Flaw]:
+        nonlocal pacer
+        time = np.concatenate([np.empty(0), *(event[0] for event in events if isinstance(event, tuple))])
+        if len(time) > 1:
+            rate = pacing.usual_rate(time[: rows.FIRST_ROWS])
+            if pacer is None or abs(rate / pacer.rate - 1) > RATE_TOLERANCE:
+                pacer = pacing.Pacer(rate, len(channels))
+        for event in events:
+            yield from [event] if isinstance(event, Flaw) else pacer.take(*event) if pacer else []
+
+    for piece in pieces:
+        if piece is rows.NEW_FILE:
+            yield from release(gathered or [])
+            yield rows.NEW_FILE
+            gathered = []
+            continue
+        event: tuple[np.ndarray, np.ndarray] | Flaw
+        if isinstance(piece, Flaw):
+            event = piece
+        else:
+            values, sources = picked(piece, channels, units, channel_map)
+            event = piece.time, values
+            if pacer is None and not any(isinstance(earlier, tuple) for earlier in gathered or []):
+                note_positions(piece, sources)
+        if gathered is None:
+            yield from [event] if isinstance(event, Flaw) else pacer.take(*event) if pacer else []
+            continue
+        gathered.append(event)
+        if sum(len(event[0]) if isinstance(event, tuple) else 1 for event in gathered) >= rows.FIRST_ROWS:
+            yield from release(gathered)
+            gathered = None if pacer else []
+    yield from release(gathered or [])
+    if pacer is None:
+        raise InputError("it holds under 2 samples.")
+
+
+def _with_few_notices(events: Iterator[Samples | Flaw]) -> Iterator[Samples | Notice]:
+    """Tells the first flaws of each kind at once. Further ones are counted into its next notice."""
+    told: dict[str, collections.deque[float]] = collections.defaultdict(
+        lambda: collections.deque([-np.inf] * _NOTICES_OF_A_KIND, _NOTICES_OF_A_KIND)
+    )
+    withheld: dict[str, tuple[int, str]] = {}
+    now, elapsed, step = 0.0, 0.0, 0.0
+    for event in events:
+        if isinstance(event, Samples):
+            step = 1 / event.rate
+            now, elapsed = float(event.time[-1]), elapsed + step * len(event.time)
+            yield event
+            due = [kind for kind in withheld if elapsed - told[kind][0] >= _NOTICE_SECONDS]
+        else:
+            elapsed += step  # So that a stream of nothing but flaws is not silent.
+            withheld[event.kind] = withheld.get(event.kind, (0, ""))[0] + 1, event.reason
+            is_due = event is rows.NEW_FILE or elapsed - told[event.kind][0] >= _NOTICE_SECONDS
+            due = [event.kind] * is_due
+        for kind in due:
+            told[kind].append(elapsed)
+            yield _notice(now, *withheld.pop(kind))
+    yield from (_notice(now, *last) for last in withheld.values())
+
+
+def _notice(time: float, count: int, reason: str) -> Notice:
+    return Notice(time, reason if count == 1 else f"{reason} ({count} of this kind since the last notice)")
