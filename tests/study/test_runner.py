@@ -15,6 +15,8 @@ STUDY = {
     "methods": ["softmax", "cnn"],
     "test_proportions": [0.25, 0.5],
     "repeats": 3,
+    # The paper's 30 epochs are only 60 to 90 steps on so few records, which leaves the loss near that of guessing.
+    "settings": {"cnn": {"epochs": 120}},
     "chunk_size": 2,
     "progress": False,
 }
@@ -36,7 +38,7 @@ def contents(folder):
 
 def test_the_folder_holds_the_table_and_every_method_had_the_same_splits(finished):
     pd.testing.assert_frame_equal(pd.read_csv(finished.workdir / "results.csv"), finished.table)
-    assert len(finished.table) == 12 and finished.table["accuracy"].mean() > 0.8
+    assert len(finished.table) == 12 and finished.table["accuracy"].min() > 0.9
     for key, fit in finished.fits.items():
         np.testing.assert_array_equal(fit.test_rows, finished.fits[key._replace(method="cnn")].test_rows)
         assert fit.scores["accuracy"] == np.mean(fit.predictions == DATA.targets[fit.test_rows])
@@ -82,7 +84,7 @@ def test_an_interrupted_study_resumes_without_repeating_a_fit(finished, tmp_path
     ("changes", "message"),
     [
         ({"seed": 4}, "another study: seed was 0, is now 4"),
-        ({"settings": {"cnn": {"epochs": 2}}}, "settings.cnn.epochs was 30, is now 2"),
+        ({"settings": {"cnn": {"epochs": 2}}}, "settings.cnn.epochs was 120, is now 2"),
         ({"data": three_phase(per_class=16, samples=80, seed=1)}, "the data differ"),
         ({"data": dataclasses.replace(DATA, meta=DATA.meta.assign(onset=0.1))}, "other values of onset in meta"),
         ({"data": DATA.signals}, "from_arrays"),
