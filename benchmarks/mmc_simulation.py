@@ -85,7 +85,7 @@ def rows(options: Options) -> Iterator[Row]:
     with measured() as usage:
         data = simulate(scenario)
     plant = link.Link(scenario.circuit, scenario.control, scenario.step)
-    case = link.LinkCase(OperatingPoint._make(jax.numpy.ones((5, len(data)))), link.no_fault(len(data)))
+    case = link.LinkCase(OperatingPoint._make(jax.numpy.ones((5, len(data)))), (link.no_fault(len(data)),))
     period = operations(
         lambda state, tick: link.run_period(plant, case, state, tick), link.load_flow_state(plant, case, 0), 0
     )

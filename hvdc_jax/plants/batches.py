@@ -14,6 +14,8 @@ Inputs = TypeVar("Inputs")
 Outputs = TypeVar("Outputs")
 
 _BY_DEVICE = PartitionSpec("device")
+# A time step takes microseconds, which is less than it costs to hand a part of it to another thread.
+_ONE_THREAD = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 
 
 def in_batches(
@@ -55,7 +57,7 @@ def in_batches(
             progress.update(count)
 
 
-@functools.partial(jax.jit, static_argnames=("function", "settings", "mesh"))
+@functools.partial(jax.jit, static_argnames=("function", "settings", "mesh"), compiler_options=_ONE_THREAD)
 def _sharded(
     function: Callable[[Settings, Inputs], Outputs], settings: Settings, mesh: Mesh, stacked: Inputs
 ) -> Outputs:

@@ -17,7 +17,10 @@ class HasFields(Protocol):
 
 
 def check_fields(settings: HasFields, may_be_zero: Collection[str] = (), signed: Collection[str] = ()) -> None:
-    """Requires each field to have its declared type, and numbers to be finite and, by default, positive."""
+    """Requires each field to have its declared type, and numbers to be finite and, by default, positive.
+
+    A field whose name ends in `_range` holds a lowest and a highest value.
+    """
     for field in dataclasses.fields(settings):
         name, value = f"{type(settings).__name__}.{field.name}", getattr(settings, field.name)
         kind, items = typing.cast(type, field.type), [value]
@@ -37,6 +40,8 @@ def check_fields(settings: HasFields, may_be_zero: Collection[str] = (), signed:
                 require(item >= 0, f"{name} must be zero or more, not {item!r}.")
             elif field.name not in signed:
                 require(item > 0, f"{name} must be more than zero, not {item!r}.")
+        if field.name.endswith("_range"):
+            require(len(value) == 2 and value[0] <= value[1], f"{name} must be (lowest, highest), not {value}.")
 
 
 def whole_ratio(span_name: str, span: float, unit_name: str, unit: float) -> int:

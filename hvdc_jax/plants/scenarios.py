@@ -6,12 +6,19 @@ from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.errors import require, unknown_name
 from hvdc_jax.plants.dc_filter.field import FilterFieldScenario
 from hvdc_jax.plants.dc_filter.scenario import PaperScenario as FilterPaperScenario
+from hvdc_jax.plants.mmc.family import FamilyScenario
 from hvdc_jax.plants.mmc.field import LinkFieldScenario
 from hvdc_jax.plants.mmc.scenario import PaperScenario as LinkPaperScenario
 from hvdc_jax.plants.protocol import Scenario
 from hvdc_jax.settings import to_values, with_values
 
-_ROWS: tuple[Scenario, ...] = (LinkPaperScenario(), LinkFieldScenario(), FilterPaperScenario(), FilterFieldScenario())
+_ROWS: tuple[Scenario, ...] = (
+    LinkPaperScenario(),
+    LinkFieldScenario(),
+    FamilyScenario(),
+    FilterPaperScenario(),
+    FilterFieldScenario(),
+)
 SCENARIOS = {row.name: row for row in _ROWS}
 
 

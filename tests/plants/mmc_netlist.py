@@ -17,22 +17,22 @@ GATE_EDGE = 1e-6
 ON_RESISTANCE = 1e-3  # Of each switch and diode. The arm's resistance includes it.
 
 
-def replay(link, case, start, gates, folder):
+def replay(link, case, start, gates, folder, off_resistance=1e8):
     """Runs one record in ngspice from t = 0, with no record axis on any argument.
 
     `start` is a CircuitState and `gates` is [period, submodule, side, phase, terminal].
     Returns the arm currents and capacitor voltages at the end of each period.
     """
-    circuit, period = link.circuit, link.control.period
+    circuit, period = link.circuit.with_design(case.design), link.control.period
     point, parts = case.point, case.parts or Parts()
     farads = np.broadcast_to(circuit.capacitance * parts.capacitance, gates.shape[1:])
     henries = np.broadcast_to(circuit.arm_inductance * (parts.arm_inductance if case.parts else 1), ARM_AXES)
     cells = list(np.ndindex(gates.shape[1:]))
     lines = [
         "MMC link",
-        f".model igbt sw(vt=0.5 vh=0.1 ron={ON_RESISTANCE} roff=100Meg)",
+        f".model igbt sw(vt=0.5 vh=0.1 ron={ON_RESISTANCE} roff={off_resistance})",
         f".model diode d(is=1e-6 n=2 rs={ON_RESISTANCE})",
-        *_gate_drivers(case.fault, gates, period, folder),
+        *_gate_drivers(case.faults, gates, period, folder),
         *_cable(circuit, start, parts.cable_length),
         *itertools.chain(*(_ac_side(circuit, point, start, terminal) for terminal in range(2))),
         *itertools.chain(*(_arm(circuit, start, arm, farads, henries) for arm in ARMS)),
@@ -57,10 +57,11 @@ def _chain(arm, position):
     return f"n{_name(arm)}_{position}"
 
 
-def _gate_drivers(fault, gates, period, folder):
+def _gate_drivers(faults, gates, period, folder):
     """One digital source for all gates; ngspice is far slower with a piecewise-linear source for each."""
     t1, t2 = gates.copy(), ~gates
-    (t1 if fault.t1_open else t2)[fault.onset :, fault.submodule, *ARMS[fault.arm]] = False
+    for fault in faults:
+        (t1 if fault.t1_open else t2)[max(fault.onset, 0) :, fault.submodule, *ARMS[fault.arm]] = False
     rows = np.where(np.stack([t1, t2], 1).reshape(len(gates), -1), "1s", "0s")
     # A switch changes state 60 % of the way along its gate's edge.
     times = np.maximum(period * np.arange(len(gates)) - 0.6 * GATE_EDGE, 0)

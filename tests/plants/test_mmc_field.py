@@ -12,7 +12,7 @@ from hvdc_jax.data.mmc_names import ARM_LABELS, LABELS, OUTSIDE_EVENTS
 from hvdc_jax.plants.mmc import draws
 from hvdc_jax.plants.mmc.circuit import Emergency, advance
 from hvdc_jax.plants.mmc.field import LinkFieldScenario, simulate_labels
-from hvdc_jax.plants.mmc.link import LinkCase, load_flow_state, no_fault, run_period, source_voltage
+from hvdc_jax.plants.mmc.link import LinkCase, load_flow_state, run_period, source_voltage
 from hvdc_jax.plants.mmc.recorder import LinkRecorder, side_by_side
 from tests.plants import mmc_netlist
 from tests.plants.ngspice import needs_ngspice
@@ -127,7 +127,7 @@ def test_unequal_parts_and_pwm_agree_with_ngspice(tmp_path):
     link = LinkRecorder.of(scenario).link
     case = draws.draw(scenario, np.random.default_rng(0))[0]
     case = case._replace(
-        fault=case.fault._replace(arm=7, onset=50), parts=case.parts._replace(stiff=False), disturbances=None
+        faults=(case.faults[0]._replace(arm=7, onset=50),), parts=case.parts._replace(stiff=False), disturbances=None
     )
     batch = jax.device_put(side_by_side([case]))
 
@@ -147,13 +147,13 @@ def test_a_blocked_converter_on_shorted_poles_is_a_three_phase_short():
     """Every arm then conducts through its bypassing diodes, so the AC current meets the transformer and half an arm."""
     link = LinkRecorder.of(EXACT).link
     circuit, case = link.circuit, side_by_side([draws.draw(EXACT, np.random.default_rng(0))[0]])
-    case = jax.device_put(LinkCase(case.point._replace(frequency=np.float32([50])), no_fault(1)))
+    case = jax.device_put(LinkCase(case.point._replace(frequency=np.float32([50])), ()))
     emergency = Emergency(np.ones((2, 1), bool), np.full((circuit.cable_sections + 1, 1), 1e3, np.float32))
 
     def period(state, tick):
         sources = source_voltage(link, case, tick), source_voltage(link, case, tick + 1)
         gates = jnp.ones(state.capacitor_voltage.shape, bool)
-        state = advance(circuit, state, gates, sources, case.fault, tick, link.step, 2, None, emergency)[0]
+        state = advance(circuit, state, gates, sources, case.faults, tick, link.step, 2, None, emergency)[0]
         return state, state.arm_current[:, :, 0, 0]
 
     start = load_flow_state(link, case, 0).circuit

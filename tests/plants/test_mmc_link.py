@@ -10,11 +10,12 @@ import numpy as np
 import pytest
 from scipy.integrate import cumulative_trapezoid
 
-from hvdc_jax.plants.mmc.circuit import NEVER, Fault, advance
+from hvdc_jax.plants.mmc.circuit import advance
 from hvdc_jax.plants.mmc.control import OperatingPoint
 from hvdc_jax.plants.mmc.frames import ARM_AXES
 from hvdc_jax.plants.mmc.link import Link, LinkCase, no_fault, run, run_period, settle, source_voltage
 from hvdc_jax.plants.mmc.modulation import nearest_level_gates
+from hvdc_jax.plants.mmc.open_switch import NEVER, Fault
 from hvdc_jax.plants.mmc.parameters import Circuit, Control
 from tests.plants import mmc_netlist
 from tests.plants.ngspice import needs_ngspice
@@ -54,19 +55,19 @@ def closed_loop(settled):
     """Five cycles: the circuit at the end of each control period, the gates, and the first exposures."""
 
     def period(state, tick):
-        state, gates = run_period(LINK, LinkCase(POINT, FAULT), state, tick)
+        state, gates = run_period(LINK, LinkCase(POINT, (FAULT,)), state, tick)
         return state, (state.circuit, gates)
 
     end, (states, gates) = jax.device_get(jax.lax.scan(period, settled, jnp.arange(5 * CYCLE)))
-    return jax.tree.map(np.float64, states), gates, end.exposure
+    return jax.tree.map(np.float64, states), gates, end.exposures[0].first
 
 
 @functools.partial(jax.jit, static_argnames="steps")
 def replayed_currents(start, gates, fault, steps):
     def period(state, inputs):
         tick, gates = inputs
-        sources = [source_voltage(LINK, LinkCase(POINT, fault), tick + k) for k in range(2)]
-        state, _ = advance(CIRCUIT, state, gates, sources, fault, tick, PERIOD / steps, steps)
+        sources = [source_voltage(LINK, LinkCase(POINT, ()), tick + k) for k in range(2)]
+        state, _ = advance(CIRCUIT, state, gates, sources, [fault], tick, PERIOD / steps, steps)
         return state, state.arm_current
 
     return jax.lax.scan(period, start, (jnp.arange(len(gates)), gates))[1]
@@ -149,7 +150,7 @@ def test_suppression_removes_the_second_harmonic(closed_loop):
 
     link = dataclasses.replace(LINK, control=Control(circulating_bandwidth=0.0))
     start = settle(link, POINT, 0.5)
-    _, unsuppressed = run(link, LinkCase(POINT, no_fault(6)), start, lambda state, _: state.arm_current, 5 * CYCLE)
+    _, unsuppressed = run(link, LinkCase(POINT, (no_fault(6),)), start, lambda state, _: state.arm_current, 5 * CYCLE)
     on, off = (
         second_harmonic(closed_loop[0].arm_current).max(),
         second_harmonic(np.asarray(unsuppressed)).min(),
@@ -202,7 +203,7 @@ def test_an_open_t1_holds_the_current_at_zero_and_never_discharges_its_capacitor
 def test_agrees_with_ngspice(settled, closed_loop, record, tmp_path):
     states, gates = jax.tree.map(lambda x: x[:CYCLE, ..., record], closed_loop[:2])
     point, fault, start = jax.tree.map(lambda x: x[..., record], (POINT, FAULT, settled.circuit))
-    arms, capacitors = mmc_netlist.replay(LINK, LinkCase(point, fault), start, gates, tmp_path)
+    arms, capacitors = mmc_netlist.replay(LINK, LinkCase(point, (fault,)), start, gates, tmp_path)
     ours, theirs = (np.stack([i[:, 0], i[:, 1], i[:, 0] - i[:, 1]], 1) for i in (states.arm_current, arms))
     current_error = (rms(ours - theirs) / rms(theirs)).max()
     voltage_error = np.abs(states.capacitor_voltage - capacitors).max()

@@ -64,8 +64,6 @@ class FilterFieldScenario(FilterScenario):
         shares = ("reduced_voltage_share", "metallic_return_share")
         check_fields(self, may_be_zero={"seed", "tolerance", "frequency_drift", "fault_time", "stored_from", *shares})
         for name, value in vars(self).items():
-            if name.endswith("_range"):
-                require(len(value) == 2 and value[0] <= value[1], f"{name} must be (lowest, highest), not {value}.")
             if name in (*shares, "tolerance"):
                 require(value <= 1, f"{name} is a fraction and must be at most 1, not {value}.")
         require(self.fault_resistance_range[0] >= 1e-4, "fault_resistance_range must start at 1e-4 ohm or more.")

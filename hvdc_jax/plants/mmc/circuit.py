@@ -8,6 +8,7 @@ The method is leapfrog: currents move charge, then voltages drive currents. It i
 order in the inductors and capacitors, and adds no damping of its own.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import chex
@@ -15,11 +16,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hvdc_jax.plants.mmc.frames import ARM_AXES, AT_GRID, PHASES, SIDE_SIGN, SIDES, Array, Value, total
+from hvdc_jax.plants.mmc.frames import ARM_AXES, AT_GRID, PHASES, SIDE_SIGN, SIDES, Array, Value, computed_once, total
+from hvdc_jax.plants.mmc.open_switch import NEVER, Diodes, Exposure, Fault, through_diodes
 from hvdc_jax.plants.mmc.parameters import Circuit
 
-NEVER = np.iinfo(np.int32).max
-_EMPTY = 1.0  # Volts. Once a capacitor is empty, D2 takes the current that would reverse it.
+_EMPTY = 2.5e-6  # Of the DC voltage. Once a capacitor is empty, D2 takes the current that would reverse it.
 _DIODE_PASSES = 12  # Each leaves about half of the error before it.
 
 
@@ -28,15 +29,6 @@ class CircuitState(NamedTuple):
     arm_current: jax.Array  # [side, phase, terminal, record]
     cable_voltage: jax.Array  # [section + 1, record], pole to pole, from the wind farm's end
     cable_current: jax.Array  # [section, record]
-
-
-class Fault(NamedTuple):
-    """One switch that stays open for good. Each field is [record]."""
-
-    arm: jax.Array  # A flat index into [side, phase, terminal].
-    submodule: jax.Array
-    t1_open: jax.Array  # T1 inserts the capacitor. If false, the open switch is T2, which bypasses it.
-    onset: jax.Array  # In control periods; NEVER in a healthy record.
 
 
 class Parts(NamedTuple):
@@ -95,8 +87,8 @@ class _Flow(NamedTuple):
     cable_voltage: jax.Array
     cable_current: jax.Array
     arm_charge: jax.Array  # Since the period began.
-    diode_charge: jax.Array  # Into the faulty sub-module's capacitor, since the period began.
-    exposure: jax.Array
+    diode_charges: list[jax.Array]  # Into each faulty sub-module's capacitor, since the period began.
+    first_exposures: list[jax.Array]
 
 
 def ac_current(arm_current: jax.Array) -> jax.Array:
@@ -126,9 +118,7 @@ def cable_section(circuit: Circuit, length: Value) -> tuple[Value, Value, Value]
 
 def is_bypassed(circuit: Circuit, capacitor_voltage: jax.Array) -> jax.Array | np.bool_:
     """A sub-module that has shorted itself out keeps its voltage, which is therefore all the state it needs."""
-    if not circuit.bypass_level:
-        return np.False_
-    return capacitor_voltage >= circuit.bypass_level * circuit.submodule_voltage
+    return np.False_ if circuit.bypass_voltage is None else capacitor_voltage >= circuit.bypass_voltage
 
 
 def advance(
@@ -136,40 +126,40 @@ def advance(
     state: CircuitState,
     gates: jax.Array,
     source_voltage: tuple[jax.Array, jax.Array],
-    fault: Fault,
+    faults: Sequence[Fault],
     tick: jax.Array,
     step: float,
     steps: int,
     parts: Parts | None = None,
     emergency: Emergency | None = None,
-) -> tuple[CircuitState, jax.Array]:
+) -> tuple[CircuitState, list[Exposure]]:
     """Runs the control period numbered `tick`, in `steps` steps of `step` seconds.
 
     `gates` is true for each sub-module that is commanded in. `source_voltage` holds the AC sources' phase
-    voltages at the period's start and end. Beside the new state comes each record's first step at which
-    actual and commanded insertion differ, or NEVER.
+    voltages at the period's start and end. Beside the new state comes how far this period exposed
+    each fault. No two faults of a record may be the same switch.
     """
     chex.assert_shape([gates, state.capacitor_voltage], (circuit.submodules, *ARM_AXES, None))
     chex.assert_shape(state.arm_current, gates.shape[1:])
     parts = parts or Parts()
     inductors, own_elastance = _Inductors.of(circuit, parts), 1 / (circuit.capacitance * parts.capacitance)
     in_service = ~is_bypassed(circuit, state.capacitor_voltage)
-    faulty_arm = np.arange(np.prod(ARM_AXES)).reshape(*ARM_AXES, 1) == fault.arm
-    faulty = faulty_arm & (np.arange(circuit.submodules).reshape(-1, 1, 1, 1, 1) == fault.submodule)
-    # While its open switch is the one commanded on, a sub-module is left with its two diodes.
-    on_diodes = faulty & (tick >= fault.onset) & (gates == fault.t1_open) & in_service
-    inserted = gates & ~on_diodes & in_service & (True if emergency is None else ~emergency.blocked)
+
+    def diodes_of(fault: Fault) -> Diodes:
+        voltage = fault.in_submodule(state.capacitor_voltage)
+        is_open = (tick >= fault.onset) & fault.in_submodule(jnp.broadcast_to(in_service, gates.shape))
+        in_use = is_open & (fault.in_submodule(gates) == fault.t1_open)
+        elastance = fault.in_submodule(jnp.broadcast_to(own_elastance, gates.shape))
+        response = step * inductors.slope(jnp.asarray(fault.arm_mask, jnp.float32), 0.0)
+        return Diodes(fault, in_use, voltage, elastance, response)
+
+    diodes = [diodes_of(fault) for fault in faults]
+    on_diodes = [one.fault.submodule_mask(circuit.submodules, one.in_use) for one in diodes]
+    inserted = gates & in_service & (True if emergency is None else ~emergency.blocked)
+    for mask in on_diodes:
+        inserted &= ~mask
     inserted_voltage = total(jnp.where(inserted, state.capacitor_voltage, 0))
     elastance = total(jnp.where(inserted, own_elastance, 0))
-    diode_capacitor_voltage = total(jnp.where(on_diodes, state.capacitor_voltage, 0), axes=4)
-    diode_elastance = total(jnp.where(on_diodes, own_elastance, 0), axes=4) if np.ndim(own_elastance) else own_elastance
-
-    def in_faulty_arm(values: jax.Array) -> jax.Array:
-        return total(jnp.where(faulty_arm, values, 0), axes=3)
-
-    # What a volt across the faulty sub-module takes from each arm's current in one step.
-    response = step * inductors.slope(faulty_arm.astype(jnp.float32), 0.0)
-    own_response = in_faulty_arm(response)
     cable_resistance, cable_inductance, node_capacitance = cable_section(circuit, parts.cable_length)
     node_elastance = jnp.where(parts.stiff, 0, 1 / node_capacitance)
 
@@ -182,7 +172,10 @@ def advance(
         return flow._replace(
             cable_voltage=cable_voltage,
             arm_charge=flow.arm_charge + span * flow.arm_current,
-            diode_charge=flow.diode_charge + span * jnp.maximum(in_faulty_arm(flow.arm_current), 0),
+            diode_charges=[
+                charge + span * jnp.maximum(fault.in_arm(flow.arm_current), 0)
+                for fault, charge in zip(faults, flow.diode_charges, strict=True)
+            ],
         )
 
     def drive_currents(flow: _Flow, index: jax.Array) -> _Flow:
@@ -194,21 +187,16 @@ def advance(
         if_bypassed = flow.arm_current + step * slope
         if emergency is not None:
             string_voltage = total(jnp.where(emergency.blocked & in_service, state.capacitor_voltage, 0))
-            if_bypassed = _through_diodes(inductors, step, if_bypassed, string_voltage)
-
-        # The diodes insert the capacitor for a positive current and bypass it for a negative one. Between
-        # the two, both block, and the sub-module takes whatever voltage holds the current at zero.
-        has_diodes = diode_capacitor_voltage > 0
-        if_inserted = jnp.where(has_diodes, diode_capacitor_voltage + flow.diode_charge * diode_elastance, 0)
-        blocking = in_faulty_arm(if_bypassed) / own_response
-        diode_voltage = jnp.clip(blocking, 0, if_inserted)
-        exposed = has_diodes & jnp.where(fault.t1_open, blocking < if_inserted, blocking > 0)
-
+            if_bypassed = _through_blocked_arms(inductors, step, if_bypassed, string_voltage)
+        arm_current, exposed = through_diodes(diodes, flow.diode_charges, if_bypassed)
         cable_drive = flow.cable_voltage[:-1] - flow.cable_voltage[1:] - cable_resistance * flow.cable_current
         return flow._replace(
-            arm_current=if_bypassed - response * diode_voltage,
+            arm_current=arm_current,
             cable_current=flow.cable_current + step / cable_inductance * cable_drive,
-            exposure=jnp.where(exposed, jnp.minimum(flow.exposure, index), flow.exposure),
+            first_exposures=[
+                jnp.where(now, jnp.minimum(first, index), first)
+                for now, first in zip(exposed, flow.first_exposures, strict=True)
+            ],
         )
 
     def leapfrog(index: jax.Array, flow: _Flow) -> _Flow:
@@ -220,19 +208,25 @@ def advance(
         state.cable_voltage,
         state.cable_current,
         arm_charge=jnp.zeros_like(state.arm_current),
-        diode_charge=jnp.zeros_like(diode_capacitor_voltage),
-        exposure=jnp.full_like(fault.onset, NEVER),
+        diode_charges=[jnp.zeros_like(one.capacitor_voltage) for one in diodes],
+        first_exposures=[jnp.full_like(fault.onset, NEVER) for fault in faults],
     )
     flow = move_charge(jax.lax.fori_loop(jnp.int32(0), jnp.int32(steps), leapfrog, flow), step / 2)
-    charge = jnp.where(on_diodes, flow.diode_charge, jnp.where(inserted, flow.arm_charge, 0))
+    charge, exposures = jnp.where(inserted, computed_once(flow.arm_charge), 0), []
+    for fault, mask, let_in, first in zip(faults, on_diodes, flow.diode_charges, flow.first_exposures, strict=True):
+        charge = jnp.where(mask, computed_once(let_in), charge)
+        commanded = jnp.where(fault.t1_open, fault.in_arm(flow.arm_charge), 0)
+        exposures.append(Exposure(first, (first != NEVER).astype(jnp.int32), let_in - commanded))
     if emergency is not None:
         charge = jnp.where(emergency.blocked & in_service, jnp.maximum(flow.arm_charge, 0), charge)
     voltage = state.capacitor_voltage + charge * own_elastance
-    voltage = jnp.maximum(voltage, _EMPTY)
-    return CircuitState(voltage, flow.arm_current, flow.cable_voltage, flow.cable_current), flow.exposure
+    voltage = jnp.maximum(voltage, _EMPTY * circuit.dc_voltage)
+    return CircuitState(voltage, flow.arm_current, flow.cable_voltage, flow.cable_current), exposures
 
 
-def _through_diodes(inductors: _Inductors, step: float, if_bypassed: jax.Array, string_voltage: jax.Array) -> jax.Array:
+def _through_blocked_arms(
+    inductors: _Inductors, step: float, if_bypassed: jax.Array, string_voltage: jax.Array
+) -> jax.Array:
     """The arm currents where whole arms are left with their diodes. Each arm's voltage moves the others' currents."""
 
     def relax(_: jax.Array, so_far: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:

@@ -9,7 +9,11 @@ from hvdc_jax.plants.mmc.parameters import Circuit
 from hvdc_jax.plants.mmc.recorder import LinkRecorder, LinkScenario
 
 MODULATIONS = ("nearest_level", "phase_shifted")
-_SHARES = ("capacitor_tolerance", "inductor_tolerance", "gain_error", "disturbed_share", "most_reactive_power")
+VECTOR_CONTROL = "vector"
+CONTROLS = (VECTOR_CONTROL, "energy", "open_loop")
+_MOST_FAULTS = 6
+# From 0 to 1.
+_PER_UNIT = ("capacitor_tolerance", "inductor_tolerance", "gain_error", "most_power", "most_reactive_power")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,22 +33,29 @@ class FieldConditions(LinkScenario):
     capacitor_tolerance: float = 0.05
     inductor_tolerance: float = 0.03
     modulations: tuple[str, ...] = MODULATIONS
+    carrier_ratio_range: tuple[float, ...] = (3.2, 10.0)  # Of each sub-module's carrier to the AC frequency.
+    controls: tuple[str, ...] = (VECTOR_CONTROL,)
+    multiple_fault_share: float = 0.0  # The chance that a fault is followed by a further one.
+    most_faults: int = 2  # In one record.
+    older_fault_share: float = 0.0  # The chance that the first fault strikes before the record begins.
     disturbed_share: float = 1 / 3  # The chance of a disturbance in each interval.
     disturbance_interval: float = 2.0
     gain_error: float = 0.01  # Of every sensor, at most.
     current_offset: float = 0.01  # Of the rated arm current, at most.
     current_noise: float = 0.01  # Of the rated arm current, RMS.
-    voltage_noise: float = 0.001  # Of a sub-module's rated voltage, RMS.
+    voltage_noise: float = 0.001  # Of each voltage's rating, RMS.
+    least_noise_share: float = 1.0  # A record's noise is log-uniform from this share of those two up to all of them.
     circuit: Circuit = dataclasses.field(default_factory=lambda: Circuit(bypass_level=1.5))
 
     def __post_init__(self) -> None:
         errors = ("frequency_drift", "current_offset", "current_noise", "voltage_noise")
         optional = ("outside_share", "seed", "submodules", "earliest_onset", "latest_onset", "least_power")
-        check_fields(self, may_be_zero=(*_SHARES, *errors, *optional))
-        for name in (*_SHARES, "most_power"):
+        shares = [name for name in vars(self) if name.endswith("_share") and name != "outside_share"]
+        check_fields(self, may_be_zero={*_PER_UNIT, *shares, *errors, *optional} - {"least_noise_share"})
+        for name in (*_PER_UNIT, *shares):
             require(getattr(self, name) <= 1, f"{name} is per unit, and at most 1, not {getattr(self, name)}.")
         require(self.least_power <= self.most_power, "least_power must not exceed most_power.")
-        for kind, known in ("labels", LABELS), ("modulations", MODULATIONS):
+        for kind, known in ("labels", LABELS), ("modulations", MODULATIONS), ("controls", CONTROLS):
             require(getattr(self, kind), f"{kind} is empty. Choose from: {', '.join(known)}.")
             for name in set(getattr(self, kind)) - set(known):
                 raise unknown_name(kind[:-1], name, known)
@@ -52,4 +63,16 @@ class FieldConditions(LinkScenario):
             not self.outside_share or self.duration <= self.disturbance_interval,
             "A record of an outside event must not outlast disturbance_interval.",
         )
+        most = min(_MOST_FAULTS, self.circuit.submodules)
+        require(self.faults <= most, f"most_faults must be at most {most}, not {self.most_faults}.")
         LinkRecorder.of(self)
+
+    @property
+    def faults(self) -> int:
+        """The most open switches that a record can have."""
+        return self.most_faults if self.multiple_fault_share else 1
+
+    @property
+    def stored_rate(self) -> float:
+        """The data set's sample rate."""
+        return min(self.sample_rate, LinkRecorder.of(self).sample_rate)

@@ -9,12 +9,13 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from hvdc_jax.plants.mmc.circuit import CircuitState, ac_current, circulating_current, dc_voltage
-from hvdc_jax.plants.mmc.frames import AT_GRID, SIDE_SIGN, TOWARDS_AC, Array, Frame, Value, total
+from hvdc_jax.plants.mmc.circuit import CircuitState, ac_current, circulating_current, dc_voltage, is_bypassed
+from hvdc_jax.plants.mmc.frames import AT_GRID, SIDE_SIGN, TOWARDS_AC, Array, Frame, Value, computed_once, total
 from hvdc_jax.plants.mmc.parameters import Circuit, Control
 
 # Each PI controller's corner, as a fraction of its bandwidth. A quarter damps the loop critically.
 _PI_CORNER = 0.25
+_ENERGY_FILTER = 0.2  # Of the AC frequency, to keep the arms' ripple out of their energy control.
 
 _DQ = tuple[jax.Array, jax.Array]
 
@@ -42,6 +43,11 @@ class Tuning(NamedTuple):
     feedforward: Value = 0.0  # The share of the power order that goes straight to the current loop.
     compensation: Value = 0.0  # The share of an arm's capacitor ripple that its insertion index corrects for.
     third_harmonic: Value = 0.0  # 1 centres the three AC voltages between the poles, as space vectors do.
+    # These two are None where no record uses them, which leaves them out of the program.
+    energy_bandwidth: Value | None = (
+        None  # rad/s. Above 0, the arms' ripple is compensated and their energy controlled.
+    )
+    open_loop: Value | None = None  # 1 works the AC voltage out from the current's reference, not from its measurement.
 
 
 class ControlState(NamedTuple):
@@ -57,6 +63,7 @@ class ControlState(NamedTuple):
     circulating_voltage_d: jax.Array
     circulating_voltage_q: jax.Array
     steady_leg_current: jax.Array
+    arm_shortfall: jax.Array | None = None  # [side, phase, ...], filtered: volts below the mean of the six arms.
 
 
 def regulate(
@@ -82,13 +89,17 @@ def regulate(
         circuit, control, gains, point, state, voltage, current, dc_voltage(measured.cable_voltage), stiff
     )
     state, emf = _current_loops(circuit, control, gains, state, reference, voltage, current)
+    phases, available = frame.to_phases(*emf), point.dc_voltage
     state, leg_drive = _circulating_loops(
         circuit, control, gains, state, frame.doubled(), circulating_current(measured.arm_current)
     )
-    phases, available = frame.to_phases(*emf), point.dc_voltage
     if tuning is not None:
         phases -= tuning.third_harmonic * (phases.max(axis=0) + phases.min(axis=0)) / 2
         available += tuning.compensation * (total(measured.capacitor_voltage) - available)
+    if gains.energy_bandwidth is not None:
+        state, balancing, share = _energy_loops(circuit, control, gains.energy_bandwidth, state, frame, measured)
+        leg_drive += gains.leg_damping * balancing
+        available = jnp.where(gains.energy_bandwidth > 0, share * point.dc_voltage, available)
     return state, (point.dc_voltage / 2 - phases * SIDE_SIGN - leg_drive) / available
 
 
@@ -172,9 +183,16 @@ def _current_loops(
     tuning = control, control.current_bandwidth * gains.current, circuit.ac_inductance
     integral_d, drive_d = _pi(*tuning, state.ac_voltage_d, reference[0] - current[0])
     integral_q, drive_q = _pi(*tuning, state.ac_voltage_q, reference[1] - current[1])
-    reactance = math.tau * circuit.frequency * circuit.ac_inductance
+    reactance: Value = circuit.ac_reactance
+    if gains.open_loop is not None:
+        reactance -= gains.open_loop * circuit.ripple_reactance
+        d, q = (jnp.where(gains.open_loop, *pair) for pair in zip(reference, current, strict=True))
+        current = d, q
     emf = voltage[0] + drive_d - reactance * current[1], voltage[1] + drive_q + reactance * current[0]
-    return state._replace(ac_voltage_d=integral_d, ac_voltage_q=integral_q), emf
+    return state._replace(ac_voltage_d=integral_d, ac_voltage_q=integral_q), (
+        computed_once(emf[0]),
+        computed_once(emf[1]),
+    )
 
 
 def _circulating_loops(
@@ -193,3 +211,23 @@ def _circulating_loops(
     damping = control.dc_damping_resistance * gains.dc_damping * (leg_current - steady)
     damping += gains.leg_damping * (circulating - leg_current)
     return state, frame.to_phases(drive_d, drive_q) - damping
+
+
+def _energy_loops(
+    circuit: Circuit, control: Control, bandwidth: Value, state: ControlState, frame: Frame, measured: CircuitState
+) -> tuple[ControlState, jax.Array, jax.Array]:
+    """The circulating currents that even out the arms' energies, and each arm's voltage over the mean of the six.
+
+    A direct current moves energy from leg to leg, and one in phase with the AC voltage from upper arm to lower.
+    The mean is left to follow the DC voltage, so the outer loops meet the same converter as without this control.
+    """
+    assert state.arm_shortfall is not None
+    arms = total(jnp.where(is_bypassed(circuit, measured.capacitor_voltage), 0, measured.capacitor_voltage))
+    arms = computed_once(jnp.maximum(arms, circuit.submodule_voltage))
+    mean = computed_once(total(arms, axes=2)) / 6
+    upper, lower = shortfall = _low_pass(
+        control, _ENERGY_FILTER * math.tau * circuit.frequency, state.arm_shortfall, mean - arms
+    )
+    per_volt = bandwidth * circuit.capacitance / circuit.submodules
+    current = per_volt * (upper + lower + 2 / circuit.modulation_index * (lower - upper) * frame.cos)
+    return state._replace(arm_shortfall=shortfall), current - total(current) / 3, arms / mean

@@ -1,19 +1,24 @@
 """The `mmc_field` scenario: open switches in links of every kind, at any load, among the events of a working day."""
 
 import dataclasses
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
 from hvdc_jax.data.dataset import Dataset
-from hvdc_jax.data.mmc_names import CURRENTS, HEALTHY, OUTSIDE_EVENTS
+from hvdc_jax.data.mmc_names import CURRENTS, HEALTHY, OUTSIDE_EVENTS, fault_column
 from hvdc_jax.data.resampling import resample
 from hvdc_jax.plants.mmc import draws
 from hvdc_jax.plants.mmc.conditions import FieldConditions
-from hvdc_jax.plants.mmc.recorder import LinkRecorder, fault_facts, placed, record_all, side_by_side
+from hvdc_jax.plants.mmc.controllers import log_uniform
+from hvdc_jax.plants.mmc.fault_plan import fault_facts, placed
+from hvdc_jax.plants.mmc.parameters import Design
+from hvdc_jax.plants.mmc.recorder import LinkRecorder, record_all, side_by_side
 from hvdc_jax.plants.protocol import Variant
 
+_OUTCOMES = ("first_exposure", "bypass", "exposed_time", "stray_charge")  # Of each fault, from `Recorded`.
 _STRESS_SUBMODULES = (9, 20, 50, 200)
 _MOST_STRESS_RECORDS = 60  # A class. A large converter takes long to simulate.
 
@@ -42,48 +47,79 @@ class LinkFieldScenario(FieldConditions):
 def simulate_labels(scenario: LinkFieldScenario, labels: np.ndarray, outside: int = 0) -> Dataset:
     """Simulates a record for each label, then so many outside events. Record k depends on (seed, k) and its label."""
     if scenario.submodules:
-        capacitance = scenario.circuit.capacitance * scenario.submodules / scenario.circuit.submodules
-        circuit = dataclasses.replace(scenario.circuit, submodules=scenario.submodules, capacitance=capacitance)
-        scenario = dataclasses.replace(scenario, circuit=circuit)
-    recorder = LinkRecorder.of(scenario)
-    rate = min(scenario.sample_rate, recorder.sample_rate)
-    signals, count = recorder.blank(len(labels) + outside, rate), len(labels)
-    labels = np.array([*labels, *[HEALTHY] * outside])
-    # The two kinds run apart, since blocked converters need a slower program.
-    kinds = [(0, [""] * count), (count, np.resize(OUTSIDE_EVENTS, outside).tolist())]
+        scenario = dataclasses.replace(scenario, circuit=scenario.circuit.with_submodules(scenario.submodules))
+    recorder, count = LinkRecorder.of(scenario), len(labels)
+    signals = recorder.blank(count + outside, scenario.stored_rate)
+    labels, events = np.array([*labels, *[HEALTHY] * outside]), np.array([*[""] * count, *outside_events(outside)])
     facts = [
-        _fill(scenario, recorder, signals[first:], labels[first : first + len(events)], events)
-        for first, events in kinds
-        if events
+        record_drawn(scenario, signals, rows, rows - rows[0], labels[rows], events[rows])
+        for rows in np.split(np.arange(len(labels)), [count])
+        if rows.size
     ]
-    return recorder.dataset(signals, labels, pd.concat(facts), scenario.name, rate)
+    return recorder.dataset(signals, labels, pd.concat(facts), scenario.name, scenario.stored_rate)
 
 
-def _fill(
-    scenario: LinkFieldScenario, recorder: LinkRecorder, signals: np.ndarray, labels: np.ndarray, events: list[str]
+def outside_events(count: int) -> np.ndarray:
+    """So many names of outside events, whose kinds take turns."""
+    return np.resize(OUTSIDE_EVENTS, count)
+
+
+def record_drawn(
+    conditions: FieldConditions,
+    signals: np.ndarray,
+    rows: np.ndarray,
+    numbers: np.ndarray,
+    labels: np.ndarray,
+    events: np.ndarray,
+    designs: Sequence[Design | None] = (),
 ) -> pd.DataFrame:
-    """Records into the first rows of `signals`, and returns their `meta`."""
-    generators = [np.random.default_rng([scenario.seed, k, 1 + bool(event)]) for k, event in enumerate(events)]
-    cases, rows = zip(*(draws.draw(scenario, *pair) for pair in zip(generators, events, strict=True)), strict=True)
-    meta, case = pd.DataFrame(rows), side_by_side(list(cases))
+    """Draws and simulates some records into their `rows` of `signals`, and returns their `meta`.
+
+    Args:
+        conditions: What to draw from.
+        signals: [record, time, channel], in kA and kV at the stored rate.
+        rows: Where each record goes. The rest of the arguments have a value for each of them.
+        numbers: With the seed, they decide the random numbers.
+        labels: The arm of the first fault, or the healthy label.
+        events: All names of outside events, or all empty: blocked converters need a slower program.
+        designs: By default, all records have the circuit of `conditions`.
+    """
+    recorder, designs = LinkRecorder.of(conditions), designs or [None] * len(rows)
+    generators = [np.random.default_rng([conditions.seed, number, 1 + bool(events[0])]) for number in numbers]
+    cases, facts = zip(
+        *map(functools.partial(draws.draw, conditions), generators, events.tolist(), designs), strict=True
+    )
+    meta, case = pd.DataFrame(facts, index=rows), side_by_side(cases)
     at_grid = (meta["terminal"] == "grid").to_numpy()
-    case = case._replace(fault=placed(case.fault, labels, at_grid))
-    times = np.empty((2, len(labels)))
+    case = case._replace(faults=placed(case.faults, labels, at_grid))
+    outcomes = {name: np.empty((len(case.faults), len(rows))) for name in _OUTCOMES}
     for batch in record_all(recorder, case, at_grid):
-        times[:, batch.rows], sensed = (batch.first_exposure, batch.bypass), batch.signals.copy()
-        for record, generator in zip(sensed, generators[batch.rows], strict=True):
-            _add_sensor_errors(scenario, record, generator)
-        signals[batch.rows] = resample(sensed, recorder.sample_rate, min(scenario.sample_rate, recorder.sample_rate))
-    return meta.assign(**fault_facts(recorder, case.fault), first_exposure=times[0], bypass=times[1])
+        for name, values in outcomes.items():
+            values[:, batch.rows] = getattr(batch, name)
+        sensed = batch.signals.copy()
+        for record, generator, design in zip(sensed, generators[batch.rows], designs[batch.rows], strict=True):
+            rated = recorder.rated_values(conditions.circuit.with_design(design))
+            _add_sensor_errors(conditions, record, rated, generator)
+        signals[rows[batch.rows]] = resample(sensed, recorder.sample_rate, conditions.stored_rate)
+    for number, fault in enumerate(case.faults, 1):
+        meta = meta.assign(
+            **fault_facts(fault, conditions.control.period, number),
+            **{fault_column(name, number): values[number - 1] for name, values in outcomes.items()},
+        )
+    return meta
 
 
-def _add_sensor_errors(scenario: LinkFieldScenario, record: np.ndarray, generator: np.random.Generator) -> None:
-    """The currents draw first, so they are the same with and without capacitor voltages."""
-    amps, volts = scenario.circuit.rated_arm_current / 1e3, scenario.circuit.submodule_voltage / 1e3
-    for values, offset, noise in (
-        (record[:, : len(CURRENTS)], scenario.current_offset * amps, scenario.current_noise * amps),
-        (record[:, len(CURRENTS) :], 0.0, scenario.voltage_noise * volts),
+def _add_sensor_errors(
+    conditions: FieldConditions, record: np.ndarray, rated: np.ndarray, generator: np.random.Generator
+) -> None:
+    """The currents draw first, so they are the same with and without voltages."""
+    loudness = log_uniform(generator.spawn(1)[0], conditions.least_noise_share, 1)
+    for channels, offset, noise in (
+        (slice(len(CURRENTS)), conditions.current_offset, conditions.current_noise),
+        (slice(len(CURRENTS), None), 0.0, conditions.voltage_noise),
     ):
+        values = record[:, channels]
+        offsets, noises = (np.float32(share * rated[channels]) for share in (offset, noise * loudness))
         gain, shift = generator.uniform(-1, 1, (2, values.shape[1])).astype(np.float32)
-        values *= 1 + scenario.gain_error * gain
-        values += noise * generator.standard_normal(values.shape, np.float32) + offset * shift
+        values *= 1 + conditions.gain_error * gain
+        values += noises * generator.standard_normal(values.shape, np.float32) + offsets * shift

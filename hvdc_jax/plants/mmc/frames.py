@@ -39,6 +39,11 @@ def total(values: jax.Array, axes: int = 1) -> jax.Array:
     return values
 
 
+def computed_once(values: jax.Array) -> jax.Array:
+    """The same values. XLA repeats cheap work, which to it includes a cosine, for each use, but never a division."""
+    return values / (0 * values + 1)
+
+
 class Frame(NamedTuple):
     """The cosine and sine of each phase's angle to the d axis. A dq vector's length is the phases' peak."""
 
@@ -48,7 +53,7 @@ class Frame(NamedTuple):
     @classmethod
     def at(cls, angle: jax.Array) -> "Frame":
         """The positive-sequence frame in which phase a has this angle."""
-        cos, sin = jnp.cos(angle), jnp.sin(angle)
+        cos, sin = computed_once(jnp.cos(angle)), computed_once(jnp.sin(angle))
         lag_cos, lag_sin = np.cos(_PHASE_LAG), np.sin(_PHASE_LAG)
         return cls(cos * lag_cos + sin * lag_sin, sin * lag_cos - cos * lag_sin)
 

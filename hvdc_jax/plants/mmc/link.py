@@ -12,12 +12,13 @@ import numpy as np
 
 from hvdc_jax.errors import require
 from hvdc_jax.plants.fields import whole_ratio
-from hvdc_jax.plants.mmc.circuit import NEVER, CircuitState, Fault, Parts, ac_current, advance, dc_voltage
+from hvdc_jax.plants.mmc.circuit import CircuitState, Parts, ac_current, advance, dc_voltage
 from hvdc_jax.plants.mmc.control import ControlState, OperatingPoint, Tuning, ac_power, holds_dc_voltage, regulate
 from hvdc_jax.plants.mmc.events import Disturbances, Trip
 from hvdc_jax.plants.mmc.frames import ARM_AXES, AT_GRID, SIDE_SIGN, TOWARDS_AC, Frame
 from hvdc_jax.plants.mmc.modulation import Scheme, nearest_level_gates, scheme_gates
-from hvdc_jax.plants.mmc.parameters import Circuit, Control
+from hvdc_jax.plants.mmc.open_switch import NEVER, Exposure, Fault
+from hvdc_jax.plants.mmc.parameters import Circuit, Control, Design
 
 Reading = TypeVar("Reading")
 
@@ -42,18 +43,19 @@ class LinkCase(NamedTuple):
     """All that differs between records. What is left out is nominal, and costs nothing."""
 
     point: OperatingPoint
-    fault: Fault
+    faults: tuple[Fault, ...]
     parts: Parts | None = None
     tuning: Tuning | None = None
     scheme: Scheme | None = None  # By default, nearest-level modulation with full sorting.
     disturbances: Disturbances | None = None
     trip: Trip | None = None
+    design: Design | None = None
 
 
 class LinkState(NamedTuple):
     circuit: CircuitState
     control: ControlState
-    exposure: jax.Array  # [record]: the first step, counted from t = 0, that the fault changed; or NEVER.
+    exposures: tuple[Exposure, ...]  # Of each fault, since t = 0.
     gates: jax.Array | None = None  # This and the next are what a `Scheme` remembers.
     insertion_index: jax.Array | None = None
     blocked: jax.Array | None = None  # [terminal, record], with a `Trip`.
@@ -64,6 +66,17 @@ def no_fault(records: int) -> Fault:
     return Fault(arm=zeros, submodule=zeros, t1_open=zeros > 0, onset=zeros + NEVER)
 
 
+def circuit_of(link: Link, case: LinkCase) -> Circuit:
+    """The circuit of these records."""
+    circuit = link.circuit.with_design(case.design)
+    if circuit.sound_ones_bypass or circuit.bypass_voltage is None:
+        return circuit
+    level = jnp.full((circuit.submodules, *ARM_AXES, 1), jnp.inf, jnp.float32)
+    for fault in case.faults:
+        level = jnp.where(fault.submodule_mask(circuit.submodules, fault.onset != NEVER), circuit.bypass_level, level)
+    return circuit.with_arrays(bypass_level=level)
+
+
 def source_angle(link: Link, point: OperatingPoint, tick: jax.Array | int) -> jax.Array:
     """[record]: phase a's angle at the start of a control period. Period 0 starts at t = 0."""
     cycles = point.frequency * _seconds(link, tick)
@@ -72,17 +85,19 @@ def source_angle(link: Link, point: OperatingPoint, tick: jax.Array | int) -> ja
 
 def source_voltage(link: Link, case: LinkCase, tick: jax.Array | int) -> jax.Array:
     """[phase, terminal, record]: the voltages of the AC sources."""
-    voltage = link.circuit.peak_phase_voltage * Frame.at(source_angle(link, case.point, tick)).cos
+    peak = link.circuit.with_design(case.design).peak_phase_voltage
+    voltage = peak * Frame.at(source_angle(link, case.point, tick)).cos
     return voltage if case.disturbances is None else voltage * case.disturbances.retained(_seconds(link, tick))
 
 
 def load_flow_state(link: Link, case: LinkCase, tick: jax.Array | int) -> LinkState:
     """The steady state without ripple or converter losses, from which the link soon settles."""
-    circuit, point, records = link.circuit, case.point, len(case.point.power)
+    circuit, point, records = link.circuit.with_design(case.design), case.point, len(case.point.power)
     zeros = jnp.zeros((len(AT_GRID), records), jnp.float32)
     active = point.power * TOWARDS_AC / (1.5 * circuit.peak_phase_voltage)
     reactive = zeros - point.reactive_power / (1.5 * circuit.peak_phase_voltage)
-    fed_forward = jnp.where(holds_dc_voltage((case.parts or Parts()).stiff), 0, (case.tuning or Tuning()).feedforward)
+    tuning = case.tuning or Tuning()
+    fed_forward = jnp.where(holds_dc_voltage((case.parts or Parts()).stiff), 0, tuning.feedforward)
     dc_current = point.power / point.dc_voltage
     leg_current = dc_current * TOWARDS_AC / 3
     angle = zeros + source_angle(link, point, tick)
@@ -99,8 +114,9 @@ def load_flow_state(link: Link, case: LinkCase, tick: jax.Array | int) -> LinkSt
             active_current=active * (1 - fed_forward),
             reactive_current=reactive,
             steady_leg_current=leg_current,
+            arm_shortfall=None if tuning.energy_bandwidth is None else jnp.zeros(capacitors[1:], jnp.float32),
         ),
-        exposure=jnp.full(records, NEVER, jnp.int32),
+        exposures=(Exposure.none(records),) * len(case.faults),
         gates=None if case.scheme is None else jnp.zeros(capacitors, bool),
         insertion_index=None if case.scheme is None else jnp.full(capacitors[1:], 0.5, jnp.float32),
         blocked=None if case.trip is None else zeros > 0,
@@ -109,7 +125,7 @@ def load_flow_state(link: Link, case: LinkCase, tick: jax.Array | int) -> LinkSt
 
 def run_period(link: Link, case: LinkCase, state: LinkState, tick: jax.Array) -> tuple[LinkState, jax.Array]:
     """One control period. Returns the state at its end and the gates that it held."""
-    circuit, time, steps = link.circuit, _seconds(link, tick), link.steps_per_period
+    circuit, time, steps = circuit_of(link, case), _seconds(link, tick), link.steps_per_period
     sources = source_voltage(link, case, tick), source_voltage(link, case, tick + 1)
     point = case.point if case.disturbances is None else case.disturbances.orders(case.point, time)
     stiff = (case.parts or Parts()).stiff
@@ -129,12 +145,13 @@ def run_period(link: Link, case: LinkCase, state: LinkState, tick: jax.Array) ->
         gates = scheme_gates(circuit, case.scheme, index, measured, state.gates, time)
         state = state._replace(gates=gates, insertion_index=index)
 
-    measured, exposed_at = advance(
-        circuit, measured, gates, sources, case.fault, tick, link.step, steps, case.parts, emergency
+    measured, exposed = advance(
+        circuit, measured, gates, sources, case.faults, tick, link.step, steps, case.parts, emergency
     )
-    is_first = (state.exposure == NEVER) & (exposed_at != NEVER)
-    exposure = jnp.where(is_first, tick * steps + exposed_at, state.exposure)
-    return state._replace(circuit=measured, control=control, exposure=exposure), gates
+    exposures = tuple(
+        so_far.followed_by(now, tick * steps) for so_far, now in zip(state.exposures, exposed, strict=True)
+    )
+    return state._replace(circuit=measured, control=control, exposures=exposures), gates
 
 
 def run(
@@ -187,7 +204,7 @@ def _settle(link: Link, point: OperatingPoint, periods: int) -> tuple[LinkState,
             "DC voltage": dc_voltage(state.cable_voltage)[1] / point.dc_voltage - 1,
         }
 
-    healthy = LinkCase(point, no_fault(len(point.power)))
+    healthy = LinkCase(point, (no_fault(len(point.power)),))
     start = load_flow_state(link, healthy, -periods)
     state, history = run(link, healthy, start, deviations, periods + 1, first_tick=-periods)
     cycle = round(1 / (circuit.frequency * link.control.period))

@@ -2,9 +2,24 @@
 
 import dataclasses
 import math
+from typing import NamedTuple
 
+from hvdc_jax.data import mmc_ratings
 from hvdc_jax.errors import require
 from hvdc_jax.plants.fields import check_fields
+from hvdc_jax.plants.mmc.frames import Value
+
+
+class Design(NamedTuple):
+    """The fields of `Circuit` that may differ between the records of one compiled program."""
+
+    capacitance: Value
+    arm_inductance: Value
+    arm_resistance: Value
+    transformer_inductance: Value
+    transformer_resistance: Value
+    ac_voltage: Value
+    bypass_level: Value  # Infinite for never.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,10 +42,12 @@ class Circuit:
     cable_capacitance_per_km: float = 0.2185e-6
     cable_sections: int = 4
     bypass_level: float = 0.0  # Of its rated voltage, at which a sub-module shorts itself out for good. 0: never.
+    # Without spares or a trip, each bypass overcharges the sound sub-modules, until the arm shorts the poles.
+    sound_ones_bypass: bool = True
 
     def __post_init__(self) -> None:
         lossless = ("arm_resistance", "transformer_resistance", "cable_resistance_per_km")
-        check_fields(self, may_be_zero=(*lossless, "bypass_level"))
+        check_fields(self, may_be_zero=(*lossless, "transformer_inductance", "bypass_level"))
         require(not 0 < self.bypass_level <= 1, f"bypass_level must be 0 or above 1, not {self.bypass_level}.")
 
     @property
@@ -39,8 +56,7 @@ class Circuit:
 
     @property
     def rated_arm_current(self) -> float:
-        """RMS, at rated power: a third of the DC current and half of the AC current."""
-        return self.rated_power * math.hypot(1 / (3 * self.dc_voltage), 1 / (2 * math.sqrt(3) * self.ac_voltage))
+        return mmc_ratings.arm_current(self.rated_power, self.dc_voltage, self.ac_voltage)
 
     @property
     def peak_phase_voltage(self) -> float:
@@ -50,6 +66,92 @@ class Circuit:
     def ac_inductance(self) -> float:
         """What the AC current meets: the transformer, then a leg's two arms in parallel."""
         return self.transformer_inductance + self.arm_inductance / 2
+
+    @property
+    def ac_reactance(self) -> float:
+        return math.tau * self.frequency * self.ac_inductance
+
+    @property
+    def ripple_reactance(self) -> float:
+        """Unless the control corrects for it, the capacitors' ripple acts as a capacitor in series with the AC side."""
+        return self.submodules / (12 * math.tau * self.frequency * self.capacitance)
+
+    @property
+    def ac_impedance(self) -> float:
+        """The base of reactances in per unit."""
+        return self.ac_voltage**2 / self.rated_power
+
+    @property
+    def arm_reactance(self) -> float:
+        """In per unit."""
+        return math.tau * self.frequency * self.arm_inductance / self.ac_impedance
+
+    @property
+    def modulation_index(self) -> float:
+        return mmc_ratings.modulation_index(self.dc_voltage, self.ac_voltage)
+
+    @property
+    def stored_energy(self) -> float:
+        """In kJ/MVA."""
+        return self.capacitance * mmc_ratings.energy_per_farad(self.rated_power, self.dc_voltage, self.submodules)
+
+    @property
+    def resonant_arm_inductance(self) -> float:
+        """With this reactor, a leg resonates at the second harmonic."""
+        omega = math.tau * self.frequency
+        return self.submodules * (3 + 2 * self.modulation_index**2) / (48 * omega**2 * self.capacitance)
+
+    @property
+    def bypass_voltage(self) -> float | None:
+        return self.bypass_level * self.submodule_voltage if self.bypass_level else None
+
+    @property
+    def impedance_scale(self) -> float:
+        """What an ohm on the reference circuit's DC side is on this one's."""
+        return self.dc_voltage**2 / self.rated_power / (REFERENCE.dc_voltage**2 / REFERENCE.rated_power)
+
+    @property
+    def time_scale(self) -> float:
+        """What a second of the reference circuit is in this one."""
+        return REFERENCE.frequency / self.frequency
+
+    def with_submodules(self, count: int) -> "Circuit":
+        """The same stored energy in another count of sub-modules."""
+        return dataclasses.replace(self, submodules=count, capacitance=self.capacitance * count / self.submodules)
+
+    def with_design(self, design: Design | None) -> "Circuit":
+        """The circuit of one record, or of a batch if the design holds arrays."""
+        return self if design is None else self.with_arrays(**design._asdict())
+
+    def with_arrays(self, **fields: Value) -> "Circuit":
+        """With some fields replaced by arrays that broadcast against the link's."""
+        return _ArrayCircuit(**vars(self) | fields)  # type: ignore[arg-type]
+
+    def with_scaled_losses_and_cable(self) -> "Circuit":
+        """With the reference circuit's resistances and cable, in per unit of this one's ratings."""
+        ohms, seconds = self.impedance_scale, self.time_scale
+        return dataclasses.replace(
+            self,
+            arm_resistance=REFERENCE.arm_resistance * ohms,
+            transformer_resistance=REFERENCE.transformer_resistance * self.ac_impedance / REFERENCE.ac_impedance,
+            cable_resistance_per_km=REFERENCE.cable_resistance_per_km * ohms,
+            cable_inductance_per_km=REFERENCE.cable_inductance_per_km * ohms * seconds,
+            cable_capacitance_per_km=REFERENCE.cable_capacitance_per_km / ohms * seconds,
+        )
+
+
+class _ArrayCircuit(Circuit):
+    """A circuit whose fields may be arrays inside a compiled program, where no check can run."""
+
+    def __post_init__(self) -> None:
+        pass
+
+    @property
+    def bypass_voltage(self) -> float:
+        return self.bypass_level * self.submodule_voltage
+
+
+REFERENCE = Circuit()  # What every value in ohms or seconds is written for.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,3 +171,12 @@ class Control:
 
     def __post_init__(self) -> None:
         check_fields(self, may_be_zero=("circulating_bandwidth", "dc_damping_resistance"))
+
+    def scaled_to(self, circuit: Circuit) -> "Control":
+        """The control that does for this circuit what this one does for the reference circuit, at the same period."""
+        rates = [name for name in vars(self) if name.endswith(("_bandwidth", "_filter", "_washout"))]
+        return dataclasses.replace(
+            self,
+            **{name: getattr(self, name) / circuit.time_scale for name in rates},
+            dc_damping_resistance=self.dc_damping_resistance * circuit.impedance_scale,
+        )

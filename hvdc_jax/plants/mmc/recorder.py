@@ -1,6 +1,7 @@
-"""What both scenarios share: from cases to the signals and facts of one terminal of each."""
+"""What the scenarios share: from cases to the signals and facts of one terminal of each."""
 
 import dataclasses
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -11,19 +12,20 @@ import numpy as np
 import pandas as pd
 
 from hvdc_jax.data.dataset import Dataset
-from hvdc_jax.data.mmc_names import ARM_LABELS, ARMS, CURRENTS, HEALTHY, LABELS, SWITCHES, capacitor_channel
-from hvdc_jax.errors import listed, require, unknown_name
+from hvdc_jax.data.mmc_names import ARMS, CURRENTS, TERMINAL_VOLTAGES, capacitor_channel
+from hvdc_jax.errors import listed, require
 from hvdc_jax.plants.batches import in_batches
 from hvdc_jax.plants.fields import whole_ratio
-from hvdc_jax.plants.mmc.circuit import NEVER, CircuitState, Fault, ac_current, is_bypassed
-from hvdc_jax.plants.mmc.frames import TERMINALS, Array
-from hvdc_jax.plants.mmc.link import Link, LinkCase, LinkState, load_flow_state, run
+from hvdc_jax.plants.mmc.circuit import CircuitState, ac_current, dc_voltage, is_bypassed
+from hvdc_jax.plants.mmc.frames import PHASES, Array
+from hvdc_jax.plants.mmc.link import Link, LinkCase, LinkState, circuit_of, load_flow_state, run, source_voltage
+from hvdc_jax.plants.mmc.open_switch import NEVER, Exposure
 from hvdc_jax.plants.mmc.parameters import Circuit, Control
 from hvdc_jax.plants.protocol import Scenario
 from hvdc_jax.runtime import require_memory
 
 # On a CPU a batch should fill the vector lanes and stay in the cache; an accelerator wants far more.
-_CPU_BATCH, _VECTOR_LANES, _ACCELERATOR_BATCH = 64, 16, 1024
+_CPU_BATCH, _LARGE_CPU_BATCH, _ACCELERATOR_BATCH = 64, 32, 1024
 _MOST_SUBMODULES_IN_CPU_BATCH = 32
 
 Tree = TypeVar("Tree")
@@ -43,6 +45,7 @@ class LinkScenario(Scenario):
     earliest_onset: float = 0.03
     latest_onset: float = 0.07
     capacitor_voltages: bool = False  # Whether to add a channel for each capacitor of the terminal.
+    terminal_voltages: bool = False  # Whether to add the AC system's phase voltages and the DC voltage.
     circuit: Circuit = dataclasses.field(default_factory=Circuit)
     control: Control = dataclasses.field(default_factory=Control)
 
@@ -55,6 +58,7 @@ class LinkRecorder(NamedTuple):
     periods_per_sample: int
     settling_periods: int
     capacitor_voltages: bool
+    terminal_voltages: bool
 
     @classmethod
     def of(cls, scenario: LinkScenario) -> "LinkRecorder":
@@ -73,7 +77,7 @@ class LinkRecorder(NamedTuple):
             f"duration holds more than {NEVER} steps. Shorten it, or lengthen step.",
         )
         settling = whole_ratio("settling_time", scenario.settling_time, "control.period", period)
-        return cls(link, samples, periods_per_sample, settling, scenario.capacitor_voltages)
+        return cls(link, samples, periods_per_sample, settling, scenario.capacitor_voltages, scenario.terminal_voltages)
 
     @property
     def sample_rate(self) -> float:
@@ -84,14 +88,21 @@ class LinkRecorder(NamedTuple):
         """For one device. It does not follow the count of records: rounding would, and the switching instants."""
         if jax.default_backend() != "cpu":
             return _ACCELERATOR_BATCH
-        return _CPU_BATCH if self.link.circuit.submodules <= _MOST_SUBMODULES_IN_CPU_BATCH else _VECTOR_LANES
+        return _CPU_BATCH if self.link.circuit.submodules <= _MOST_SUBMODULES_IN_CPU_BATCH else _LARGE_CPU_BATCH
 
     @property
     def channels(self) -> dict[str, str]:
         """Names and units."""
         numbers = range(1, self.link.circuit.submodules + 1) if self.capacitor_voltages else ()
         capacitors = [capacitor_channel(arm, number) for arm in range(len(ARMS)) for number in numbers]
-        return dict.fromkeys(CURRENTS, "kA") | dict.fromkeys(capacitors, "kV")
+        voltages = [*capacitors, *TERMINAL_VOLTAGES * self.terminal_voltages]
+        return dict.fromkeys(CURRENTS, "kA") | dict.fromkeys(voltages, "kV")
+
+    def rated_values(self, circuit: Circuit) -> np.ndarray:
+        """[channel], in the channels' units: the RMS arm current, and each voltage's rating, RMS for a phase."""
+        capacitors = [circuit.submodule_voltage] * (len(ARMS) * circuit.submodules * self.capacitor_voltages)
+        terminal = [*[circuit.ac_voltage / math.sqrt(3)] * len(PHASES), circuit.dc_voltage] * self.terminal_voltages
+        return np.array([*[circuit.rated_arm_current] * len(CURRENTS), *capacitors, *terminal]) / 1e3
 
     def blank(self, records: int, rate: float | None = None) -> np.ndarray:
         """Room for the signals, at the recorder's rate or a lower one."""
@@ -111,12 +122,18 @@ class LinkRecorder(NamedTuple):
 
 
 class Recorded(NamedTuple):
-    """Some records, without sensor errors. Times are in seconds, and NaN for what did not happen."""
+    """Some records, without sensor errors. Times are in seconds, and NaN for what did not happen.
+
+    The last four are [fault, record].
+    """
 
     rows: slice
     signals: np.ndarray  # [record, time, channel]
     first_exposure: np.ndarray
-    bypass: np.ndarray  # When a sub-module of the recorded terminal first shorted itself out.
+    exposed_time: np.ndarray
+    stray_charge: np.ndarray  # As a share of the capacitor's rated charge.
+    # When the fault's sub-module shorted itself out. The first fault also answers for the terminal's sound ones.
+    bypass: np.ndarray
 
 
 def record_all(
@@ -130,68 +147,60 @@ def record_all(
         return jax.tree.map(lambda x: x[..., numbers], inputs)
 
     batches = in_batches(_record, recorder, inputs_of, len(at_grid), recorder.batch_size, record_axis=-1)
-    for rows, (readings, exposure, bypass, is_sound) in batches:
+    for rows, (readings, exposures, bypass, is_sound) in batches:
         require(
             is_sound.all(),
             f"The simulation diverged in records {listed(rows.start + np.flatnonzero(~is_sound))}. Shorten step, or"
             " check the circuit and control values.",
         )
+        first, periods, stray_charge = np.stack(exposures, axis=1, dtype=float)
         yield Recorded(
             rows,
             np.transpose(readings, (2, 0, 1)),
-            np.where(exposure < NEVER, exposure * recorder.link.step, np.nan).round(12),
+            np.where(first < NEVER, first * recorder.link.step, np.nan).round(12),
+            (periods * recorder.link.control.period).round(12),
+            stray_charge,
             np.where(bypass < recorder.samples, bypass / recorder.sample_rate, np.nan).round(12),
         )
 
 
-def draw_fault(scenario: LinkScenario, generator: np.random.Generator) -> Fault:
-    """What chance decides about one record's fault. `placed` gives it an arm, or takes it away."""
-    onset = generator.uniform(scenario.earliest_onset, scenario.latest_onset) / scenario.control.period
-    values = 0, generator.integers(scenario.circuit.submodules), generator.random() < 0.5, round(onset)
-    return Fault(*map(np.array, values, (np.int32, np.int32, bool, np.int32)))  # type: ignore[arg-type]
-
-
-def placed(fault: Fault, labels: np.ndarray, at_grid: np.ndarray) -> Fault:
-    """The drawn faults in the arms that their labels name."""
-    for label in set(labels.tolist()) - set(LABELS):
-        raise unknown_name("label", label, LABELS)
-    arm = np.array([0 if label == HEALTHY else ARM_LABELS.index(label) for label in labels])
-    arm, onset = arm * len(TERMINALS) + at_grid, np.where(labels == HEALTHY, NEVER, fault.onset)
-    return fault._replace(arm=jnp.asarray(arm, jnp.int32), onset=jnp.asarray(onset, jnp.int32))
-
-
-def fault_facts(recorder: LinkRecorder, fault: Fault) -> dict[str, np.ndarray]:
-    """Columns of `meta`."""
-    submodule, t1_open, onset = map(np.asarray, fault[1:])
-    is_faulty = onset != NEVER
-    return {
-        "switch": np.where(is_faulty, np.where(t1_open, *SWITCHES), "none"),
-        "submodule": np.where(is_faulty, submodule + 1, 0),
-        "onset": np.where(is_faulty, onset * recorder.link.control.period, np.nan).round(12),
-    }
-
-
 def side_by_side(records: Sequence[Tree]) -> Tree:
     """One tree of arrays with a last axis of records, from a tree for each."""
-    return jax.tree.map(lambda *leaves: _narrowed(np.stack(leaves, -1)), *records)
+    return jax.tree.map(lambda *leaves: _narrowed(np.moveaxis(np.array(leaves), 0, -1)), *records)
 
 
 def _narrowed(values: np.ndarray) -> np.ndarray:
     return values.astype({"f": np.float32, "i": np.int32}.get(values.dtype.kind, values.dtype))
 
 
-def _record(recorder: LinkRecorder, inputs: _Inputs) -> tuple[Array, ...]:
-    """[time, channel, record] in kA and kV; the first exposure; the samples before a bypass; whether all is finite."""
+def _record(recorder: LinkRecorder, inputs: _Inputs) -> tuple[Array, list[Exposure], Array, Array]:
+    """[time, channel, record] in kA and kV; each fault's exposure and samples before a bypass; if all is finite."""
     (case, at_grid, start), link = inputs, recorder.link
+    circuit, further = circuit_of(link, case), case.faults[1:]
+
+    def at_terminal(values: jax.Array) -> jax.Array:
+        return jnp.where(at_grid, values[..., 1, :], values[..., 0, :])
 
     def measure(state: CircuitState, tick: jax.Array) -> tuple[jax.Array, jax.Array]:
-        arms, capacitors = (jnp.where(at_grid, x[..., 1, :], x[..., 0, :]) for x in state[1::-1])
-        rows = [ac_current(arms), arms] + [jnp.moveaxis(capacitors, 0, 2)] * recorder.capacitor_voltages
-        bypassed = jnp.broadcast_to(is_bypassed(link.circuit, capacitors.max(axis=(0, 1, 2))), at_grid.shape)
-        return jnp.concatenate([row.reshape(-1, row.shape[-1]) for row in rows]) / 1e3, bypassed
+        arms = at_terminal(state.arm_current)
+        rows = [ac_current(arms), arms]
+        if recorder.capacitor_voltages:
+            rows.append(jnp.moveaxis(at_terminal(state.capacitor_voltage), 0, 2))
+        if recorder.terminal_voltages:
+            rows += [at_terminal(source_voltage(link, case, tick)), at_terminal(dc_voltage(state.cable_voltage))]
+        return jnp.concatenate([row.reshape(-1, row.shape[-1]) for row in rows]) / 1e3, bypassed(state)
+
+    def bypassed(state: CircuitState) -> jax.Array:
+        others = jnp.where(is_bypassed(circuit, state.capacitor_voltage), jnp.ones_like(state.capacitor_voltage), 0)
+        own = [fault.in_submodule(others) * (fault.onset != NEVER) for fault in further]
+        for fault in further:
+            others = jnp.where(fault.submodule_mask(circuit.submodules, fault.onset != NEVER), 0, others)
+        return jnp.stack([at_terminal(others).max(axis=(0, 1, 2)), *own]) > 0
 
     lead = recorder.settling_periods if start is None else 0
     start = start or load_flow_state(link, case, -lead)
-    end, (readings, bypassed) = run(link, case, start, measure, recorder.samples, recorder.periods_per_sample, 0, lead)
+    end, (readings, bypass) = run(link, case, start, measure, recorder.samples, recorder.periods_per_sample, 0, lead)
+    rated_charge = circuit.capacitance * circuit.submodule_voltage
+    exposures = [one._replace(stray_charge=one.stray_charge / rated_charge) for one in end.exposures]
     is_sound = jnp.isfinite(end.circuit.capacitor_voltage).all(axis=(0, 1, 2, 3))
-    return readings, end.exposure, jnp.sum(~bypassed, axis=0), is_sound
+    return readings, exposures, jnp.sum(~bypass, axis=0), is_sound

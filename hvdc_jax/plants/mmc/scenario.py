@@ -12,15 +12,13 @@ from hvdc_jax.data.mmc_names import CURRENTS, LABELS
 from hvdc_jax.errors import require, unknown_name
 from hvdc_jax.plants.fields import check_fields
 from hvdc_jax.plants.mmc.control import OperatingPoint
+from hvdc_jax.plants.mmc.fault_plan import draw_fault, fault_facts, placed
 from hvdc_jax.plants.mmc.frames import ARM_AXES, TERMINALS
 from hvdc_jax.plants.mmc.link import LinkCase, settle
 from hvdc_jax.plants.mmc.published import MMC_PAPER
 from hvdc_jax.plants.mmc.recorder import (
     LinkRecorder,
     LinkScenario,
-    draw_fault,
-    fault_facts,
-    placed,
     record_all,
     side_by_side,
 )
@@ -70,7 +68,7 @@ def simulate_labels(scenario: PaperScenario, labels: np.ndarray) -> Dataset:
     signals = recorder.blank(len(labels))
     generators = [np.random.default_rng([scenario.seed, record]) for record in range(len(labels))]
     at_grid = np.full(len(labels), scenario.terminal == "grid")
-    fault = placed(side_by_side([draw_fault(scenario, generator) for generator in generators]), labels, at_grid)
+    faults = placed([side_by_side([draw_fault(scenario, generator) for generator in generators])], labels, at_grid)
     scale = side_by_side([g.uniform(1 - spread, 1 + spread, (circuit.submodules, *ARM_AXES)) for g in generators])
 
     # All records share one operating point and one past, so the link settles once.
@@ -81,8 +79,8 @@ def simulate_labels(scenario: PaperScenario, labels: np.ndarray) -> Dataset:
     state = state._replace(circuit=state.circuit._replace(capacitor_voltage=state.circuit.capacitor_voltage * scale))
 
     exposure = np.empty(len(labels))
-    for batch in record_all(recorder, LinkCase(point, fault), at_grid, state):
-        signals[batch.rows], exposure[batch.rows] = batch.signals, batch.first_exposure
+    for batch in record_all(recorder, LinkCase(point, faults), at_grid, state):
+        signals[batch.rows], exposure[batch.rows] = batch.signals, batch.first_exposure[0]
         for record, generator in zip(signals[batch.rows], generators[batch.rows], strict=True):
             noise = generator.standard_normal((recorder.samples, len(CURRENTS)), np.float32)
             record[:, : len(CURRENTS)] += noise * (scenario.current_noise / 1e3)
@@ -91,7 +89,7 @@ def simulate_labels(scenario: PaperScenario, labels: np.ndarray) -> Dataset:
         "terminal": scenario.terminal,
         "power_mw": scenario.power / 1e6,
         "reactive_power_mvar": scenario.reactive_power / 1e6,
-        **fault_facts(recorder, fault),
+        **fault_facts(faults[0], scenario.control.period),
         "first_exposure": exposure,
     }
     return recorder.dataset(signals, labels, pd.DataFrame(facts), scenario.name)
