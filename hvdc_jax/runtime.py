@@ -6,6 +6,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+import platformdirs
+import psutil
+
 from hvdc_jax.errors import InputError, require
 
 MEMORY_VARIABLE = "HVDC_JAX_MEMORY"
@@ -35,8 +38,6 @@ def memory_setting() -> int | None:
 
 def available_memory() -> int:
     """The bytes that a job may still take: the least of what the system, a container and the user allow."""
-    import psutil
-
     free = psutil.virtual_memory().available
     return min(free, memory_setting() or free, *_cgroup_room())
 
@@ -83,7 +84,6 @@ def configure(cache: bool = True) -> None:
     Call it before anything runs on JAX. A setting that the environment already makes is left alone.
     """
     import jax
-    import platformdirs
 
     count_is_set = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
     if not count_is_set and jax.config.values["jax_num_cpu_devices"] < 0:

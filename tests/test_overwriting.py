@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 import hvdc_jax as hj
 from hvdc_jax.report import page
 from hvdc_jax.report.sections import Section
+from hvdc_jax.study.outputs import LIST
 from tests.toys import recording, three_phase, write_csv
 
 FORMAT_1 = Path(__file__).with_name("format_1")
@@ -85,7 +86,7 @@ def plant(folder, names):
 
 
 def contents(folder):
-    files = (file for file in folder.rglob("*") if file.is_file() and file.name not in (".lock", ".checksums"))
+    files = (file for file in folder.rglob("*") if file.is_file() and file.name not in (".lock", LIST))
     return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
 
 

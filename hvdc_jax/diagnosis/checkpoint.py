@@ -1,9 +1,9 @@
 """A model's fields in a folder: model.json and an Orbax checkpoint. docs/files.md describes the layout."""
 
 import contextlib
-import io
 import json
 import re
+import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
@@ -151,10 +151,8 @@ def _restored(contents: Mapping[str, bytes]) -> ArrayTree:
     from orbax.checkpoint import v1 as orbax
 
     # In any other storage than OCDBT, Orbax takes an array's name for a path, which could lead anywhere.
-    if (
-        json.loads(contents[f"{_STATE}/_METADATA"])["use_ocdbt"] is not True
-        or f"{_STATE}/manifest.ocdbt" not in contents
-    ):
+    is_ocdbt = json.loads(contents[f"{_STATE}/_METADATA"])["use_ocdbt"] is True
+    if not (is_ocdbt and f"{_STATE}/manifest.ocdbt" in contents):
         raise ValueError("its arrays are not stored as hvdc_jax stores them")
     alone = orbax.Context()  # It must wait for no other host.
     alone.multiprocessing.primary_host = jax.process_index()
@@ -172,12 +170,14 @@ def _restored(contents: Mapping[str, bytes]) -> ArrayTree:
 @contextlib.contextmanager
 def _without_late_traces() -> Iterator[None]:
     """When Orbax fails on one array, its threads that still read the others print traces as they end."""
-    with contextlib.redirect_stderr(io.StringIO()):
-        try:
-            yield
-        except Exception:
-            time.sleep(_LATE_THREAD_SECONDS)
-            raise
+    hook, sys.unraisablehook = sys.unraisablehook, lambda _: None
+    try:
+        yield
+    except Exception:
+        time.sleep(_LATE_THREAD_SECONDS)
+        raise
+    finally:
+        sys.unraisablehook = hook
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from hvdc_jax import integrity
 from hvdc_jax.errors import require
 from hvdc_jax.files import staged
 
-DESCRIPTION, LIST, PAGE = "study.json", ".checksums", "report.html"
+DESCRIPTION, LIST, PAGE = "study.json", ".hvdc_jax_checksums", "report.html"
 _FOLDERS = ("figures", "tables", "robustness")
 # Format version 1 kept no list. These are the files that it can have, and the mark of its study.
 _VERSION_1_FILE = re.compile(

@@ -68,7 +68,6 @@ def test_arrays_that_were_saved_from_a_device_load_without_it(folder):
     np.testing.assert_array_equal(checkpoint.read(folder)[1]["weights"], [0, 1, 2])
 
 
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # Pytest takes them from stderr.
 def test_a_cut_or_missing_file_is_refused_or_changes_nothing(folder, capfd):
     whole, refused = hj.Model.load(folder), 0
     for path, content in contents(folder).items():
