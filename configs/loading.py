@@ -13,14 +13,18 @@ from hvdc_jax.errors import InputError, require, unknown_name
 from hvdc_jax.methods import table
 from hvdc_jax.plants import scenarios
 from hvdc_jax.plants.protocol import Scenario
-from hvdc_jax.settings import like
+from hvdc_jax.settings import like, to_values, with_values
+from hvdc_jax.station.nameplate import Station
 
 SHIPPED = ("demo", "mmc_paper", "dc_filter_paper", "dc_filter_ablation", "mmc_field", "dc_filter_field", "own_data")
 _OPEN_FIELDS = ("scenario", "train_scenario", "settings")
 
 
-def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
-    """A shipped config, or the one that a Python file's `get_config` returns, with dotted fields overridden."""
+def load_config(name: str, overrides: Mapping[str, Any] | None = None, station: Station | None = None) -> ConfigDict:
+    """A shipped config, or the one that a Python file's `get_config` returns, with dotted fields overridden.
+
+    With a `station`, it simulates that converter, as far as its `scenario` does not say otherwise.
+    """
     path = Path(__file__).with_name(f"{name}.py") if name in SHIPPED else Path(name)
     if not path.is_file():
         raise InputError(f"{name}: no such file.") if path.suffix else unknown_name("config", name, SHIPPED)
@@ -46,6 +50,14 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
             require(isinstance(value, dict), f"{field} has fields of its own: set --config.{field}.NAME=VALUE.")
         else:
             values[field] = like(defaults[field], value, field)
+    if station is not None:
+        scaled = station.scenario()
+        require(
+            values["plant"] == scaled.name,
+            f"A station needs a config that simulates {scaled.name}, and {name} does not.",
+        )
+        changed = to_values(with_values(scaled, values["scenario"]))
+        values["scenario"] |= {part: changed[part] for part in ("circuit", "control")}
     config = ConfigDict(values)
     # Mistakes show now, whichever command runs and whether or not it needs that part.
     table.resolve_all(config.methods, config.settings.to_dict())

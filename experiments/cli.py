@@ -60,20 +60,25 @@ class Command:
         return lambda: ReadKeywords(sample_rate=rate.value, encoding=encoding.value, table=table.value, time=time.value)
 
     def config(self) -> Callable[[], "ConfigDict"]:
-        """Defines --config, and returns the function that loads it."""
+        """Defines --config and --station, and returns the function that loads the config."""
         name = self.text(
             "config",
             "demo, mmc_paper, dc_filter_paper, dc_filter_ablation, mmc_field, dc_filter_field, own_data (the default"
             " with --data), or the path of a config file. --config.FIELD=VALUE overrides a field.",
         )
+        station = self.text("station", "With --config=mmc_field, the converter: a station file, or an example's name.")
 
         def load() -> "ConfigDict":
             has_data = "data" in self.flags and self.flags["data"].value
             require(name.value or has_data, "--config is missing. Try --config=demo.")
+            require(not (has_data and station.value), "--station says what to simulate. Leave out either it or --data.")
             from hvdc_jax.configs.loading import load_config, parse_value
+            from hvdc_jax.station.nameplate import Station
 
             overrides = {field: parse_value(text) for field, text in self._overrides.items()}
-            return load_config(name.value or "own_data", overrides)
+            return load_config(
+                name.value or "own_data", overrides, Station.load(station.value) if station.value else None
+            )
 
         return load
 

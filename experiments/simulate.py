@@ -1,7 +1,8 @@
 """Simulates a config's data set.
 
-Example:
+Examples:
   hvdc-jax simulate --config=mmc_paper --out=mmc.h5 --config.scenario.records_per_class=20
+  hvdc-jax simulate --config=mmc_field --station=north.toml --out=north.h5
 """
 
 import hvdc_jax as hj

@@ -18,6 +18,7 @@ _HOMES = {
     "Recording": "data.recording",
     "Results": "study.results",
     "Scenario": "plants.protocol",
+    "Station": "station.nameplate",
     "Variant": "plants.protocol",
     "Verdict": "diagnosis.verdict",
     "configure": "runtime",

@@ -79,7 +79,9 @@ def draw_scheme(
     slowest, fastest = (ratio * circuit.frequency for ratio in conditions.carrier_ratio_range)
     margin = circuit.arm_inductance / circuit.resonant_arm_inductance
     haste = math.sqrt(max(1, _SLOW_CARRIER_MARGIN / margin)) if balancing == "own_carrier" else 1
-    longest_hold = _LONGEST_HOLD * min(1, circuit.arm_reactance / _LEAST_REACTANCE_FOR_LONGEST_HOLD)
+    longest_hold = (
+        _LONGEST_HOLD * circuit.time_scale * min(1, circuit.arm_reactance / _LEAST_REACTANCE_FOR_LONGEST_HOLD)
+    )
     values = [
         generator.uniform(slowest, fastest) * haste * has_carriers,
         generator.choice([0.0, 0.5]),

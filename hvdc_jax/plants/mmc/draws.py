@@ -40,7 +40,7 @@ def draw(
         [
             load * generator.choice([-1, 1]) * circuit.rated_power,
             generator.uniform(-1, 1) * scenario.most_reactive_power * circuit.rated_power,
-            circuit.dc_voltage,
+            float(circuit.dc_voltage),
             circuit.frequency + generator.uniform(-1, 1) * scenario.frequency_drift,
             generator.uniform(-math.pi, math.pi),
         ]

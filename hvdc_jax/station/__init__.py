@@ -1,0 +1,1 @@
+"""An MMC station, known by its nameplate."""
