@@ -30,6 +30,12 @@ def distinct(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(result) if len(set(result)) == len(result) else distinct(result)
 
 
+def qualified(names: Sequence[str], groups: Sequence[str]) -> list[str]:
+    """The names, but with its group before each one that occurs in several groups."""
+    counts = collections.Counter(name for name, _ in set(zip(names, groups, strict=True)))
+    return [f"{group} {name}".strip() if counts[name] > 1 else name for name, group in zip(names, groups, strict=True)]
+
+
 class NameIndex:
     """Finds a name exactly or, failing that, folded."""
 

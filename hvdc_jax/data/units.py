@@ -20,6 +20,8 @@ _BASES = {
         ("Hz", 1.0, "hz hertz"),
         ("s", 1.0, "s sec secs second seconds с"),  # noqa: RUF001
         ("s", 60.0, "min minute minutes"),
+        ("s", 3600.0, "hour hours"),
+        ("s", 86_400.0, "day days"),
         ("rad", 1.0, "rad radian radians"),
         ("rad", math.pi / 180, "deg degree degrees °"),
         ("pu", 1.0, "pu p.u. p.u"),

@@ -14,6 +14,7 @@ GIVE_RATE = "Give the sample rate with --sample_rate (sample_rate= in Python)"
 _MOSTLY = 0.8  # The share of a counter's steps that are one sample, where the rest are lost ones.
 _RARE = 0.1  # Up to this share, steps unlike the others are events or lost samples, and not rounding.
 _ROUNDING = 1.001  # How far apart, in last digits, the errors of printing can lie.
+_SERIAL_DATES = ((32_874, 73_051), (726_834, 767_011))  # From 1990 to 2100, in Excel and in MATLAB.
 _TAIL = 50  # Times that show the last printed digit.
 
 
@@ -34,6 +35,11 @@ def time_scale(values: np.ndarray, name: str, unit: str, rate: float | None) -> 
     if not lacks_unit(values, name, unit):
         unit = "" if fold(unit) in INDEX_NAMES else unit
         require(not unit or units.are_compatible(unit, "s"), f"its time is in {unit!r}. Give it in s, ms, us or ns.")
+        require(
+            unit or not _are_days(values),
+            f'its column {name!r} may hold dates as a spreadsheet or MATLAB counts them. Pass --time="{name} (days)" if'
+            f' it does, and --time="{name} (s)" if not.',
+        )
         return 0.0, units.conversion_factor("s", unit)
     values = values[np.isfinite(values)]
     require(len(values) > 1, f"its column {name!r} holds no times. Fill it in, or pass --time=none.")
@@ -61,7 +67,8 @@ def rate_behind_rounding(time: np.ndarray, rate: float | None) -> float | None:
         return rate
     if not 0 < mean < np.inf or not (digit := _last_digit(time, mean)):
         return None
-    if rate and not math.isclose(1 / (rate * digit), round(1 / (rate * digit))) and _fits(time, 1 / rate, digit):
+    # Times that a rate gives exactly were not rounded: what deviates there is a lost sample or an event.
+    if rate and _fits(time, 1 / rate, digit) and not math.isclose(1 / rate / digit, round(1 / rate / digit)):
         return rate
     steps = np.diff(time)
     repeated = np.mean(steps == 0)
@@ -83,6 +90,14 @@ def rate_behind_rounding(time: np.ndarray, rate: float | None) -> float | None:
         f" sample, or --sample_rate={1 / digit:g} to keep the last row at each time.",
     )
     return None
+
+
+def _are_days(values: np.ndarray) -> bool:
+    """Whether they lie where today's serial dates do, in steps that are round as seconds only if they are days."""
+    if len(values) < 2 or not any(first < values[0] < values[-1] < last for first, last in _SERIAL_DATES):
+        return False
+    step = _mean_step(values) * units.conversion_factor("days", "s")
+    return any(math.isclose(number, float(f"{number:.1e}"), rel_tol=1e-3) for number in (step, 1 / step))
 
 
 def _last_digit(time: np.ndarray, step: float) -> float | None:

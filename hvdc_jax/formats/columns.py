@@ -15,6 +15,8 @@ from hvdc_jax.formats import clocks, headings
 from hvdc_jax.formats.notes import note
 from hvdc_jax.formats.options import NO_TIME, ReadOptions
 
+Arrays = Sequence[np.ndarray] | np.ndarray  # One [time] array for each column.
+
 _STRAY_SHARE = 0.02  # Of the steps in a column that is headed like time, so many may go back.
 _FIRST_LOOK = 4096  # Values that are enough to tell most signals from time.
 
@@ -34,7 +36,7 @@ class Columns:
         run: Which of several runs to take, counting from 1.
     """
 
-    values: Sequence[np.ndarray] | np.ndarray
+    values: Arrays
     names: Sequence[str]
     units: Sequence[str]
     sample_rate: float | None = None
@@ -72,7 +74,7 @@ def find_roles(columns: Columns, options: ReadOptions) -> Roles:
     values, roles = columns.values, Roles(*headings.names_and_units(columns.names, columns.units), {})
     counters = [k for k, name in enumerate(roles.names) if _counts_rows(values[k], name, k)]
     timeless = [k for k, unit in enumerate(roles.units) if not units.is_known(unit) or units.are_compatible(unit, "s")]
-    rising = [k for k in timeless if k not in counters and _rises(values[k])]
+    rising = [k for k in timeless if k not in counters and rises(values[k])]
     declared = _declared_times(columns, roles, timeless)
     if options.time is None:
         rate = columns.sample_rate or options.sample_rate
@@ -83,7 +85,9 @@ def find_roles(columns: Columns, options: ReadOptions) -> Roles:
     signals = [k for k in range(len(values)) if k not in times and k not in counters]
     signals = [k for k in signals if not (k == 0 and columns.dated)]
     require(signals, "it has no channel beside its time.")
-    if clock is not None and _are_paired(roles.names, times):
+    if clock is not None and _are_paired(values, roles.names, times):
+        for k in times:
+            roles.units[k] = roles.units[k] or roles.units[clock]
         for channel in signals:  # Times stand before their channels, or all of them after.
             before, after = [k for k in times if k < channel], [k for k in times if k > channel]
             roles.channels.setdefault(after[0] if times[-1] > signals[-1] else (before or after)[-1], []).append(
@@ -108,22 +112,22 @@ def _declared_times(columns: Columns, roles: Roles, timeless: list[int]) -> list
     for k, (name, unit) in enumerate(zip(roles.names, roles.units, strict=True)):
         if k == 0 and columns.dated:
             ranks[k] = 3 if clocks.repeats(columns.values[k]) else 1
-        elif fold(name) in headings.TIME_NAMES:
+        elif fold(name) in headings.TIME_NAMES and (0 not in ranks.values() or rises(columns.values[k], True)):
             ranks[k] = 4 if clocks.lacks_unit(columns.values[k], name, unit) else 0
         elif k in timeless and (units.are_compatible(unit, "s") or headings.mentions_time(name)):
             is_certain = unit and (k == 0 or fold(name) in headings.MAYBE_TIME_NAMES)
-            if is_certain or _rises(columns.values[k], is_expected=True):
+            if is_certain or rises(columns.values[k], is_expected=True):
                 ranks[k] = 5 if clocks.lacks_unit(columns.values[k], name, unit) else 2
     return sorted(ranks, key=ranks.__getitem__)
 
 
 def _undeclared_time(
-    values: Sequence[np.ndarray] | np.ndarray, roles: Roles, rising: list[int], counters: list[int], rate: float | None
+    values: Arrays, roles: Roles, rising: list[int], counters: list[int], rate: float | None
 ) -> int | None:
     """Where no heading says "time": a column that can hardly be anything else."""
     for k, name in enumerate(map(fold, roles.names)):
         may_be_time = name in headings.MAYBE_TIME_NAMES or (name in headings.INDEX_NAMES and k in rising)
-        if may_be_time and not roles.units[k] and _rises(values[k], is_expected=True):
+        if may_be_time and not roles.units[k] and rises(values[k], is_expected=True):
             return k
     if not rising or len(values) == 1:
         return None
@@ -158,7 +162,7 @@ def _chosen_time(choice: str, roles: Roles) -> int | None:
     raise unknown_name("time column", choice, [*labels[:20], NO_TIME])
 
 
-def _twins(values: Sequence[np.ndarray] | np.ndarray, roles: Roles, rising: list[int], clock: int) -> list[int]:
+def _twins(values: Arrays, roles: Roles, rising: list[int], clock: int) -> list[int]:
     """Further times that no heading declares: copies of the first, or one before each channel."""
     every_other = list(range(0, len(values), 2))
     if clock == 0 and len(values) % 2 == 0 and rising == every_other and _stems(roles.names, rising) == 1:
@@ -166,11 +170,14 @@ def _twins(values: Sequence[np.ndarray] | np.ndarray, roles: Roles, rising: list
     return [k for k in rising if k != clock and np.array_equal(values[k], values[clock])]
 
 
-def _are_paired(names: list[str], times: list[int]) -> bool:
+def _are_paired(values: Arrays, names: list[str], times: list[int]) -> bool:
     """Whether each of several times has channels of its own."""
     is_apart = len(times) > 1 and all(later - earlier > 1 for earlier, later in itertools.pairwise(times))
     has_own = is_apart and (times[0] > 0 or times[-1] < len(names) - 1)
-    return has_own and (_stems(names, times) == 1 or len(names) == 2 * len(times))
+    if not has_own or _stems(names, times) == 1:
+        return has_own
+    do_overlap = max(values[k][0] for k in times) < min(np.fmax.reduce(values[k]) for k in times)
+    return len(names) == 2 * len(times) and bool(do_overlap)
 
 
 def _stems(names: list[str], columns: list[int]) -> int:
@@ -178,7 +185,7 @@ def _stems(names: list[str], columns: list[int]) -> int:
     return len({re.sub(r"[\d\W]", "", fold(names[k])) for k in columns})
 
 
-def _require_one_time(values: Sequence[np.ndarray] | np.ndarray, roles: Roles, clock: int, leading: list[int]) -> None:
+def _require_one_time(values: Arrays, roles: Roles, clock: int, leading: list[int]) -> None:
     """A further time amid the channels may be that of those after it, unless it keeps step with the first."""
     elapsed = values[clock] - values[clock][0]
     for k in leading:
@@ -197,7 +204,7 @@ def _counts_rows(values: np.ndarray, name: str, position: int) -> bool:
     return numbered and values[0] % 1 == 0 and bool((np.diff(values) == 1).all())
 
 
-def _rises(values: np.ndarray, is_expected: bool = False) -> bool:
+def rises(values: np.ndarray, is_expected: bool = False) -> bool:
     """Whether values run as time does: never back but to start again, and forward in most steps or in equal stairs.
 
     Where a heading makes time expected, any rise will do, and a few steps may go back.

@@ -19,14 +19,13 @@ from hvdc_jax.formats.limits import check_bytes
 from hvdc_jax.formats.text.sheets import WORKBOOK_SUFFIXES
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".asc", ".prn", ".dat", ".out", ".lvm")
-MDF_SUFFIXES = (".mf4", ".mdf")
 PSCAD_PART = re.compile(r"(.+)_(\d{2,})\.out", re.IGNORECASE)
 NOT_READ = {
     suffix: remedy
     for suffixes, remedy in {
         ".psout": "PSCAD's .psout is not read. Convert it to .out files with PSCAD's PSOUT Reader Utility, or on"
         " Windows open it with the mhi-psout package and export CSV.",
-        ".pl4": "ATP's .pl4 is not read. Convert it to COMTRADE or MAT with GTPPL32, or save it as CSV from PlotXY.",
+        ".pl4": "ATP's .pl4 is not read. Open it in PlotXY or ATP Analyzer, and save it as COMTRADE.",
         ".raw": "a SPICE .raw file is not read. Export the waveforms as text: File > Export data as text in LTspice,"
         " wrdata in ngspice.",
         ".outx": "PSS/E's channel file is not read. Convert it to CSV with PSS/E's dyntools.",
@@ -50,7 +49,8 @@ _SUFFIXES = (
     ".npy",
     ".npz",
     ".tdms",
-    *MDF_SUFFIXES,
+    ".mf4",
+    ".mdf",
     *WORKBOOK_SUFFIXES,
     *_TEXT_SUFFIXES,
 )

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from hvdc_jax.data import units
 from hvdc_jax.data.names import fold
 
-TIME_NAMES = {"time", "times", "timestamp", "datetime", "second", "seconds", "tout", "domain", "simtime"}
+TIME_NAMES = {"time", "times", "timestamp", "datetime", "seconds", "tout", "domain", "simtime"}
 TIME_NAMES |= {"elapsedtime", "relativetime", "zeit", "temps", "tiempo", "tempo", "время", "时间", "時間"}
-MAYBE_TIME_NAMES = {"t", "x", "x-axis", "xvalue"}  # Also phase T, and the first axis of an accelerometer.
+MAYBE_TIME_NAMES = {"t", "x", "x-axis", "xvalue", "second"}  # Also phase T, and the first axis of an accelerometer.
 INDEX_NAMES = {"index", "idx", "sample", "samples", "sequence", "n", "no", "no.", "nr", "#", "unnamed:0"}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[^\W\d_]+")
 _PHASES_OR_UNITS = ("A", "S", "V", "W")

@@ -1,11 +1,11 @@
 """PSCAD's text output: NAME.inf lists the channels, and NAME_01.out, NAME_02.out ... hold ten each."""
 
-import collections
 import re
 from pathlib import Path
 
 import numpy as np
 
+from hvdc_jax.data.names import qualified
 from hvdc_jax.data.recording import Recording, named_recording
 from hvdc_jax.errors import InputError, listed, require
 from hvdc_jax.formats.limits import check_size
@@ -42,11 +42,8 @@ def read_run(inf: Path, encoding: str | None) -> Recording:
         )
         for channel, column in enumerate(columns[1:], first):
             values[channel] = column
-    groups = collections.defaultdict(set)
-    for _, name, group, _ in entries:
-        groups[name].add(group)
-    names = [(f"{group} {name}" if len(groups[name]) > 1 else name).strip() for _, name, group, _ in entries]
-    return named_recording(time, values.T, names, [unit.strip() for *_, unit in entries])
+    _, names, groups, units = ([field.strip() for field in fields] for fields in zip(*entries, strict=True))
+    return named_recording(time, values.T, qualified(names, groups), units)
 
 
 def _parts(inf: Path, channels: int) -> list[Path]:
@@ -59,9 +56,11 @@ def _parts(inf: Path, channels: int) -> list[Path]:
 
 def _read_part(part: Path, channels: int) -> list[np.ndarray]:
     try:
-        columns = list(tabular.read_columns(part, ReadOptions(encoding="utf-8")).values)
+        table = tabular.read_columns(part, ReadOptions(encoding="utf-8"))
     except InputError as error:
         raise InputError(f"{part.name}: {error}") from None
+    require(not table.remarks, f"{part.name} has text among its numbers. Run the case again.")
+    columns = list(table.values)
     require(
         len(columns) == channels + 1,
         f"{part.name} has {len(columns) - 1} channels where the .inf lists {channels}. Run the case again.",

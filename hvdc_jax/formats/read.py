@@ -9,11 +9,20 @@ from hvdc_jax.data.names import storable
 from hvdc_jax.data.recording import Recording, check_time
 from hvdc_jax.errors import InputError, require
 from hvdc_jax.files import PathLike
-from hvdc_jax.formats import arrays, comtrade, folders, notes, pscad
+from hvdc_jax.formats import arrays, comtrade, folders, instruments, matlab, notes, numpy_files, pscad
 from hvdc_jax.formats.assembling import to_recording
 from hvdc_jax.formats.columns import Columns
 from hvdc_jax.formats.options import ReadOptions, as_path
 from hvdc_jax.formats.text import sheets, tabular
+
+_VARIABLE_READERS = {
+    ".mat": matlab.read_matlab,
+    ".npy": numpy_files.read_numpy,
+    ".npz": numpy_files.read_numpy,
+    ".tdms": instruments.read_tdms,
+    ".mf4": instruments.read_mdf,
+    ".mdf": instruments.read_mdf,
+}
 
 
 def read_recording(
@@ -64,10 +73,8 @@ def _read(path: Path, options: ReadOptions) -> Recording:
         if inf is None:
             raise InputError(f"{stem}.inf, which names its channels, is missing. Copy it into the same folder.")
         return pscad.read_run(inf, options.encoding)
-    if suffix == ".mat":
-        return arrays.read_matlab(path, options)
-    if suffix in (".npy", ".npz"):
-        return arrays.read_numpy(path, options)
+    if suffix in _VARIABLE_READERS:
+        return arrays.from_variables(_VARIABLE_READERS[suffix](path), options)
     return to_recording((_read_lone_dat if suffix == ".dat" else tabular.read_columns)(path, options), options)
 
 

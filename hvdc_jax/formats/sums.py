@@ -40,7 +40,7 @@ def parse_sum(text: str, find: Callable[[str], str | None]) -> Terms | None:
             return _scaled(terms, float(match[3]) if match[2] == "*" else 1 / float(match[3]))
         return total(text[1:-1].strip()) if text.startswith("(") and text.endswith(")") else None
 
-    return total(text.replace("\u2212", "-").strip())
+    return total(re.sub("[\u2212\u2013]", "-", text).strip())
 
 
 def _scaled(terms: Terms, factor: float) -> Terms:

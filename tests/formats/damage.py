@@ -1,6 +1,7 @@
 """Small files of every format that is parsed, and seeded ways to damage them."""
 
 import contextlib
+import gzip
 import io
 import re
 import shutil
@@ -20,6 +21,7 @@ from hvdc_jax.report.inspection import describe
 from tests.formats import writers
 
 WORKBOOKS = Path(__file__).parent / "workbooks"
+CASES = Path(__file__).parent / "cases"
 TIME = np.arange(40) / 1000
 VALUES = np.random.default_rng(0).normal(size=(40, 12)).round(4)
 THREE = VALUES[:, :3]
@@ -58,6 +60,15 @@ SAMPLES = {
     "v7.mat": lambda path: scipy.io.savemat(path, ARRAYS, do_compression=True),
     "v7_table.mat": lambda path: matio.save_to_mat(str(path), TABLE, version="v7", do_compression=False),
     "v73.mat": lambda path: matio.save_to_mat(str(path), STRUCTURE, version="v7.3"),
+    "objects.mat": lambda path: matio.save_to_mat(
+        str(path), writers.simulation_output(TIME, THREE), version="v7", do_compression=False
+    ),
+    "run.tdms": lambda path: writers.write_tdms(path, {"Ia": THREE[:8, 0], "Ib": THREE[:8, 1]}),
+    "run.mf4": lambda path: writers.write_mdf(path, TIME, THREE),
+    "run.csv.gz": lambda path: path.write_bytes(gzip.compress(SCOPE.encode(), mtime=0)),
+    "side.csv": lambda path: shutil.copy(CASES / "tek_side_settings/F0000CH1.CSV", path),
+    "pairs.csv": lambda path: shutil.copy(CASES / "time_column_per_channel/two_rates.csv", path),
+    "coarse.csv": lambda path: shutil.copy(CASES / "repeated_time_stamps/few_digits.csv", path),
     "run.npz": lambda path: np.savez(path, **ARRAYS),
     "run.npy": lambda path: np.save(path, THREE),
     "manifest.csv": lambda path: path.write_text(MANIFEST, "utf-8"),

@@ -31,7 +31,7 @@ def test_a_damaged_file_gives_a_valid_reading_or_a_message(tmp_path, name):
             assert name in str(error)
             refused += 1
         path.write_bytes(data)
-    assert 0 < refused < TRIALS
+    assert 0 < refused < TRIALS + name.endswith(".gz")  # Its checksum may stop them all.
 
 
 @pytest.mark.parametrize(

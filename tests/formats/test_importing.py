@@ -174,6 +174,36 @@ def test_the_encoding_option_spares_a_manifest_in_unicode(tmp_path, saved_as):
     assert import_recordings(path, encoding="cp1253").labels.tolist() == ["σφάλμα"]
 
 
+def test_train_and_test_folders_are_not_classes(tmp_path, caplog):
+    for tag, name in enumerate(["Train/normal/a", "Train/sag/b", "test/normal/a", "test/sag/c"]):
+        write_csv(tmp_path / f"set/{name}.csv", ramp(10, tag))
+    data = import_recordings(tmp_path)
+    assert sorted(zip(data.meta["split"], data.labels, strict=True)) == [
+        (split, label) for split in ("Train", "test") for label in ("normal", "sag")
+    ]
+    assert "Train/, test/" in caplog.text and "repeats the label" not in caplog.text
+    write_csv(tmp_path / "set/test/d.csv", ramp(10))
+    with pytest.raises(InputError, match=r"look like a split.*d\.csv"):
+        import_recordings(tmp_path)
+
+
+@pytest.mark.parametrize("onset", [0, 4])
+def test_a_channel_that_repeats_the_label_is_pointed_out(tmp_path, caplog, onset):
+    for number in range(6):
+        noise, code = np.random.default_rng(number).normal(size=10), number % 3 * (np.arange(10) >= onset)
+        columns = np.column_stack([noise, code, np.full(10, 320), np.full(10, number // 3)])
+        write_csv(tmp_path / f"class{number % 3}/{number}.csv", columns, header="time,Ia,code,Udc,tap")
+    import_recordings(tmp_path)
+    assert [message[:18] for message in caplog.messages if "repeats the label" in message] == ["The channel 'code'"]
+
+
+def test_channels_without_names_are_said_once_to_match_by_position(tmp_path, caplog):
+    for tag in range(3):
+        write_csv(tmp_path / f"x/{tag}.csv", np.sin(ramp(10, tag)), header="time,I,I")
+    import_recordings(tmp_path)
+    assert caplog.text.count("matched by position: I#1, I#2") == 1
+
+
 def test_a_mistyped_healthy_label_is_refused(tmp_path):
     with pytest.raises(InputError, match="'okay' is not among the labels: 'ok'"):
         import_recordings(manifest(tmp_path, "file,label\na.csv,ok\n", a=10), healthy="okay")

@@ -1,6 +1,7 @@
 """Small writers that follow each format's documentation, for tests and benchmarks."""
 
 import numpy as np
+from matio.utils.matclass import MatlabOpaque
 
 BINARY_TYPES = {"BINARY": "<i2", "BINARY32": "<i4", "FLOAT32": "<f4"}
 
@@ -64,4 +65,82 @@ def write_csv(path, values, rate=1000, header="time,Ia (A),Ib (A)"):
     path.parent.mkdir(parents=True, exist_ok=True)
     table = np.column_stack([np.arange(len(values)) / rate, values])
     np.savetxt(path, table, "%.9g", ",", header=header, comments="")
+    return path
+
+
+def cell(*items):
+    array = np.empty((1, len(items)), object)
+    for k, item in enumerate(items):
+        array[0, k] = item
+    return array
+
+
+def struct(**fields):
+    array = np.empty((1, 1), [(name, object) for name in fields])
+    for name, value in fields.items():
+        array[name][0, 0] = np.array([value]) if isinstance(value, str) else value
+    return array
+
+
+def matlab_object(classname, **properties):
+    return MatlabOpaque({k: np.array([v]) if isinstance(v, str) else v for k, v in properties.items()}, classname)
+
+
+def timeseries(values, time, name="", unit="", time_unit="seconds", to_file=False):
+    """As MATLAB stores one. `time` is a vector, or (start, step). A To File block puts the values elsewhere."""
+    empty = np.empty((0, 0))
+    about = {"Time_": empty, "Start_": empty, "Increment_": empty, "Units": time_unit}
+    if isinstance(time, tuple):
+        length = float(values.shape[0 if values.ndim == 2 else -1])
+        about |= {"Start_": np.array([[time[0]]]), "Increment_": np.array([[time[1]]]), "Length": np.array([[length]])}
+    else:
+        about["Time_"] = time[:, None]
+    return matlab_object(
+        "timeseries",
+        Name=name,
+        Data_=empty if to_file else values,
+        Time_=empty,
+        Storage_=matlab_object("tsdata.StreamingStorage", Data=values.T) if to_file else empty,
+        TimeInfo=matlab_object("tsdata.timemetadata", **about),
+        DataInfo=matlab_object("tsdata.datametadata", Units=unit),
+    )
+
+
+def simulation_output(time, values):
+    """Simulink's `out`, with two signals in `logsout` and one from a To Workspace block: Ia, Gain and Udc."""
+
+    def signal(name, series):
+        block = matlab_object("Simulink.SimulationData.BlockPath", path=cell(np.array(["model/Gain"])))
+        return matlab_object("Simulink.SimulationData.Signal", Name=name, BlockPath=block, Values=series)
+
+    step = time[1] - time[0]
+    elements = cell(
+        signal("Ia", timeseries(values[:, :1], (time[0], step), unit="kA")),
+        signal("", timeseries(values[None, None, :, 1], (1e3 * time[0], 1e3 * step), time_unit="milliseconds")),
+    )
+    storage = matlab_object("Simulink.SimulationData.Storage.RamDatasetStorage", Elements=elements)
+    logs = matlab_object("Simulink.SimulationData.Dataset", Name="logsout", Storage=storage)
+    data = struct(logsout=logs, Udc=timeseries(values[:, 2:], time), tout=time[:, None])
+    return {"out": matlab_object("Simulink.SimulationOutput", Data=data)}
+
+
+def write_tdms(path, channels, groups=("Bay",), **properties):
+    """Writes waveforms at 1 kHz in A, unless the properties say otherwise."""
+    import nptdms
+
+    properties = properties or {"wf_increment": 0.001, "unit_string": "A"}
+    with nptdms.TdmsWriter(path) as writer:
+        writer.write_segment(
+            [nptdms.ChannelObject(g, name, np.array(own), properties) for g in groups for name, own in channels.items()]
+        )
+    return path
+
+
+def write_mdf(path, time, values, version="4.10", **about):
+    """Writes the channels I1, I2 ... in A."""
+    import asammdf
+
+    with asammdf.MDF(version=version) as file:
+        file.append([asammdf.Signal(own, time, "A", f"I{k}", **about) for k, own in enumerate(values.T.copy(), 1)])
+        file.save(path, overwrite=True)
     return path

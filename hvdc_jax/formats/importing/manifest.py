@@ -23,6 +23,9 @@ _COLUMNS = {
     "onset": ("onset_s", "onset_time"),
     "table": ("sheet",),
 }
+_SPLIT = re.compile(
+    r"(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval(uation)?|holdout)[-_ ]?(set|data)?", re.IGNORECASE
+)
 _TIMES = ("start", "end", "onset")
 _logger = logging.getLogger("hvdc_jax")
 
@@ -86,10 +89,34 @@ def _from_folder(folder: Path) -> tuple[list[Entry], list[str]]:
     if loose := [file for file in files if len(file.parts) <= depth + 1]:
         _logger.warning("These files lie in no class's folder and are not imported: %s.", listed(loose, 20))
     classes = {file.parts[depth] for file in labelled}
+    if sum(bool(_SPLIT.fullmatch(name)) for name in classes) > 1:
+        return _from_splits(folder, labelled, depth), []
     for empty in folder.joinpath(*labelled[0].parts[:depth]).glob("[!._]*/"):
         if empty.name not in classes:
             _logger.warning("%s holds no recordings, so it is not a class.", empty)
     return [Entry(folder / file, _text(file.as_posix()), _text(file.parts[depth])) for file in labelled], []
+
+
+def _from_splits(folder: Path, files: list[Path], depth: int) -> list[Entry]:
+    """Folders such as train/ and test/ are no classes. The classes are the folders in them."""
+    splits = listed(sorted({f"{file.parts[depth]}/" for file in files}))
+    unlabelled = [file for file in files if len(file.parts) <= depth + 2]
+    require(
+        not unlabelled,
+        f"{folder} holds {splits}, which look like a split and not like classes, but {listed(unlabelled, 3)} lie in no"
+        " class's folder there. Sort them into such folders, or give a manifest with their labels.",
+    )
+    _logger.warning(
+        "%s holds %s. The classes are the folders in these, and the column 'split' of meta keeps each record's side."
+        " A sweep draws its own splits, unless it has --config.split_by=split. To keep one side out of training,"
+        " import each by itself.",
+        folder,
+        splits,
+    )
+    return [
+        Entry(folder / file, _text(file.as_posix()), _text(file.parts[depth + 1]), facts={"split": file.parts[depth]})
+        for file in files
+    ]
 
 
 def _text(name: str) -> str:

@@ -40,12 +40,12 @@ def report_alike(labels: Sequence[str]) -> None:
 
 
 def report_given_away(data: Dataset) -> None:
-    """Points out channels that stay constant within each record, and whose value tells classes apart."""
+    """Points out channels that are constant in each record, or step once, to a value that goes with the class."""
     for channel, name in enumerate(data.channels):
-        levels = data.signals[:, 0, channel]
-        if not np.ptp(levels) or not all((record[:, channel] == record[0, channel]).all() for record in data.signals):
-            continue
-        if len(set(zip(data.labels.tolist(), levels.tolist(), strict=True))) == len(data.classes):
+        traces, levels = data.signals[:, :, channel], data.signals[:, -1, channel]
+        is_steps = all(np.count_nonzero(np.diff(trace)) < 2 for trace in traces)
+        pairs = set(zip(data.labels.tolist(), levels.tolist(), strict=True))
+        if is_steps and np.ptp(levels) and len(pairs) == len(data.classes):
             _logger.warning(
                 "The channel %r merely repeats the label: it has one value for each class. A model would learn that"
                 " and nothing else, so leave it out with --channel_map.",

@@ -34,7 +34,7 @@ def read_stream(
     """Yields samples as soon as they have been read. With `wait`, the end of a file is not the end."""
     events = _with_few_notices(_paced(_pieces(source, options, wait), channels, units, channel_map))
     while True:
-        with notes.naming("standard input" if source == STANDARD_INPUT else source):
+        with notes.naming("standard input" if source == STANDARD_INPUT else source), np.errstate(all="ignore"):
             event = next(events, None)
         if event is None:
             return

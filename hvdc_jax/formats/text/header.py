@@ -113,7 +113,7 @@ def _with_upper_rows(names: list[str], rows: list[list[str]], lines: list[int], 
         if not (is_needed or is_cornered or (is_block and len(filled) > 2 and all(cells[k] for k in filled))):
             break
         # A merged cell is saved as its text and then empty ones. A first cell above time names no channel.
-        for k in range(2, len(cells)):
+        for k in range(2, filled[-1] + 1):
             cells[k] = cells[k] or cells[k - 1]
         names = [
             name if time or upper == name else upper if is_time_name(upper) else f"{upper} {name}".strip()

@@ -173,7 +173,7 @@ def _first_data_row(head: list[Row], filled: list[int], clock: int | None) -> in
     while first > 0:
         cells, own = head[first - 1][1], rows[first - 1]
         texts = any(map(is_text, own))
-        is_heading = not any(map(numerals.is_number, own)) and (texts or "-" in own or not own)
+        is_heading = not any(map(numerals.is_number, own)) and (texts or "-" in own or is_remark(cells, filled))
         is_setting = (texts and len(own) < len(filled)) or _is_setting(cells, head[last][1], filled)
         names_time = texts and is_time_name(heading(own[0]))
         is_stamped = clock is not None and len(cells) > max(clock, filled[-1]) and is_clock(cells[clock])
