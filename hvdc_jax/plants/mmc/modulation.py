@@ -1,5 +1,7 @@
 """From each arm's insertion index to its gates: how many sub-modules to insert, and which."""
 
+import functools
+import operator
 from typing import NamedTuple
 
 import jax
@@ -7,10 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from hvdc_jax.plants.mmc.circuit import CircuitState, is_bypassed
-from hvdc_jax.plants.mmc.frames import SIDE_SIGN, Value, total
+from hvdc_jax.plants.mmc.frames import SIDE_SIGN, Value, computed_once, total
 from hvdc_jax.plants.mmc.parameters import Circuit
 
 _MOST_COMPARED = 24  # With more sub-modules, comparing each with every other costs more than a search.
+_MOST_IN_ONE_PASS = 64  # A count is unrolled so that it is one pass, but a longer one is no longer vectorised.
 
 
 class Scheme(NamedTuple):
@@ -74,10 +77,14 @@ def _by_halving(order: jax.Array, level: jax.Array) -> jax.Array:
     grade = ((order - low) * (4095 / jnp.maximum(high - low, 1e-20))).astype(jnp.int32)
     key = grade << index_bits | np.arange(len(order), dtype=np.int32).reshape(-1, 1, 1, 1, 1)
     bits = 12 + index_bits
+    groups = -(-len(key) // _MOST_IN_ONE_PASS)
+    padding = [(0, -len(key) % groups)] + [(0, 0)] * level.ndim
+    grouped = jnp.pad(key, padding, constant_values=np.iinfo(np.int32).max).reshape(-1, groups, *level.shape)
 
     def halve(done: jax.Array, cut: jax.Array) -> jax.Array:
         trial = cut | 1 << bits - done
-        under = sum((key[k] < trial).astype(jnp.float32) for k in range(len(key)))  # Unrolled, so that it is one pass.
+        counts = functools.reduce(operator.add, ((row < trial).astype(jnp.float32) for row in grouped))
+        under = counts[0] if groups == 1 else total(computed_once(counts))
         return jnp.where(under <= level, trial, cut)
 
     return key < jax.lax.fori_loop(0, bits + 1, halve, jnp.zeros(level.shape, jnp.int32))
