@@ -59,7 +59,7 @@ def test_draws_fill_their_ranges_and_another_seed_has_other_states():
 
 def test_a_label_changes_nothing_before_the_fault(data, monkeypatch):
     monkeypatch.setattr(field, "LABELS", ("normal",) * 28)
-    healthy = field.simulate(SHORT).signals
+    healthy = SHORT.simulate().signals
     np.testing.assert_allclose(data.signals[:, :40], healthy[:, :40], rtol=1e-3, atol=1e-4)
     differential = data.signals[:, -1, data.channels.index("DIFrms")]
     assert differential[data.labels != "normal"].min() > 10 * differential[data.labels == "normal"].max()

@@ -8,6 +8,7 @@ import numpy as np
 
 from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.errors import require
+from hvdc_jax.plants.chance import log_uniform
 from hvdc_jax.plants.dc_filter.faults import FAULT_POINTS, FaultPoint, in_bank
 from hvdc_jax.plants.dc_filter.measurement import ANALOG_CHANNELS, UNITS
 from hvdc_jax.plants.dc_filter.parameters import Filter, Plant, Sensors
@@ -111,7 +112,7 @@ def draw(scenario: FilterFieldScenario, index: int) -> Conditions:
     return Conditions(
         state=_draw_state(scenario, np.random.default_rng([scenario.seed, state, 0])),
         plant=_draw_plant(scenario, rng),
-        fault_resistance=_log_uniform(rng, scenario.fault_resistance_range),
+        fault_resistance=log_uniform(rng, *scenario.fault_resistance_range),
         shift=rng.uniform(-_REACH, _REACH),
         ratio_errors=rng.normal(0, scenario.sensors.gain_error, len(_DIFFERENTIAL_INPUTS)),
     )
@@ -153,7 +154,7 @@ def _draw_plant(scenario: FilterFieldScenario, rng: np.random.Generator) -> Plan
         return dataclasses.replace(part, **values, **others)
 
     def varied_filter(values: Filter) -> Filter:
-        return varied(values, _FILTER_VALUES, arm_mismatch=_log_uniform(rng, scenario.arm_mismatch_range))
+        return varied(values, _FILTER_VALUES, arm_mismatch=log_uniform(rng, *scenario.arm_mismatch_range))
 
     nominal = scenario.plant
     frequency = nominal.converter.frequency + scenario.frequency_drift * rng.uniform(-1, 1)
@@ -163,10 +164,6 @@ def _draw_plant(scenario: FilterFieldScenario, rng: np.random.Generator) -> Plan
         filter1=varied_filter(nominal.filter1),
         filter2=varied_filter(nominal.filter2),
     )
-
-
-def _log_uniform(rng: np.random.Generator, limits: tuple[float, ...]) -> float:
-    return math.exp(rng.uniform(*np.log(limits)))
 
 
 def _facts(scenario: FilterFieldScenario, conditions: Conditions, label: str) -> dict[str, str | float]:

@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from hvdc_jax.plants.chance import log_uniform
 from hvdc_jax.plants.mmc.conditions import VECTOR_CONTROL, FieldConditions
 from hvdc_jax.plants.mmc.control import Tuning
 from hvdc_jax.plants.mmc.modulation import Scheme
@@ -18,10 +19,6 @@ _SLOW_CARRIER_MARGIN = 3.0  # With less than this many times the resonant induct
 _RESONANCE_MARGIN = 2.0  # With less than this many times the resonant inductance, a leg needs suppression.
 _MOST_PLAIN_MODULATION = 0.95  # A higher modulation index needs third-harmonic injection.
 _LEAST_OPEN_LOOP_REACTANCE = 0.12  # pu. With less, a small error of voltage makes a large one of current.
-
-
-def log_uniform(generator: np.random.Generator, low: float, high: float) -> float:
-    return math.exp(generator.uniform(math.log(low), math.log(high)))
 
 
 def _sometimes(generator: np.random.Generator, chance: float, value: float) -> float:

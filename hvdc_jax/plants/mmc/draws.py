@@ -8,10 +8,11 @@ import math
 
 import numpy as np
 
+from hvdc_jax.plants.chance import log_uniform
 from hvdc_jax.plants.mmc.circuit import Parts
 from hvdc_jax.plants.mmc.conditions import FieldConditions
 from hvdc_jax.plants.mmc.control import OperatingPoint
-from hvdc_jax.plants.mmc.controllers import draw_control, draw_scheme, draw_tuning, log_uniform
+from hvdc_jax.plants.mmc.controllers import draw_control, draw_scheme, draw_tuning
 from hvdc_jax.plants.mmc.events import Disturbances, Trip
 from hvdc_jax.plants.mmc.fault_plan import draw_fault, draw_further, made_older
 from hvdc_jax.plants.mmc.frames import ARM_AXES, PHASES, TERMINALS

@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 from hvdc_jax.data.dataset import Dataset
-from hvdc_jax.data.mmc_names import HEALTHY
+from hvdc_jax.data.mmc_names import HEALTHY, OUTSIDE_EVENTS
 from hvdc_jax.errors import require
+from hvdc_jax.plants.chance import log_uniform
 from hvdc_jax.plants.mmc.conditions import CONTROLS, FieldConditions
-from hvdc_jax.plants.mmc.controllers import log_uniform
 from hvdc_jax.plants.mmc.field import LinkFieldScenario, outside_events, record_drawn
 from hvdc_jax.plants.mmc.parameters import REFERENCE, Circuit, Control, Design
 from hvdc_jax.plants.mmc.recorder import LinkRecorder
@@ -75,9 +75,9 @@ class FamilyScenario(FieldConditions):
         """
         labels = np.tile(self.labels, self.records_per_class)
         events = outside_events(round(self.outside_share * len(labels)))
-        rounds = np.r_[np.arange(len(labels)) // len(self.labels), np.arange(len(events)) // len(set(events) or {""})]
-        counts = np.take(self.submodules, rounds, mode="wrap")
         numbers = np.r_[np.arange(len(labels)), np.arange(len(events))]
+        round_length = np.repeat([len(self.labels), len(OUTSIDE_EVENTS)], [len(labels), len(events)])
+        counts = np.take(self.submodules, numbers // round_length, mode="wrap")
         labels, events = np.array([*labels, *[HEALTHY] * len(events)]), np.array([*[""] * len(labels), *events])
 
         recorder = LinkRecorder.of(self._with_count(counts[0]))

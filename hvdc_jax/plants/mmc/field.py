@@ -10,9 +10,9 @@ import pandas as pd
 from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.data.mmc_names import CURRENTS, HEALTHY, OUTSIDE_EVENTS, fault_column
 from hvdc_jax.data.resampling import resample
+from hvdc_jax.plants.chance import log_uniform
 from hvdc_jax.plants.mmc import draws
 from hvdc_jax.plants.mmc.conditions import FieldConditions
-from hvdc_jax.plants.mmc.controllers import log_uniform
 from hvdc_jax.plants.mmc.fault_plan import fault_facts, placed
 from hvdc_jax.plants.mmc.parameters import Design
 from hvdc_jax.plants.mmc.recorder import LinkRecorder, record_all, side_by_side

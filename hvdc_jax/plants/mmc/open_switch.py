@@ -14,7 +14,7 @@ import numpy as np
 from hvdc_jax.plants.mmc.frames import ARM_AXES, Array, total
 
 NEVER = np.iinfo(np.int32).max
-_ARM_INDEX = np.arange(np.prod(ARM_AXES)).reshape(*ARM_AXES, 1)
+_ARM_INDEX = np.arange(np.prod(ARM_AXES), dtype=np.int32).reshape(*ARM_AXES, 1)
 # Gauss-Seidel passes over several faults. One is exact unless two arms block at once, and what the last leaves
 # of such an arm's current is taken up by the next step.
 _PASSES = 3
@@ -40,7 +40,8 @@ class Fault(NamedTuple):
 
     def submodule_mask(self, submodules: int, only: Array) -> Array:
         """[submodule, side, phase, terminal, record]: true for the faulty sub-module, in `only` these records."""
-        return np.arange(submodules * _ARM_INDEX.size).reshape(-1, *ARM_AXES, 1) == jnp.where(only, self.place, -1)
+        places = np.arange(submodules * _ARM_INDEX.size, dtype=np.int32).reshape(-1, *ARM_AXES, 1)
+        return places == jnp.where(only, self.place, -1)
 
     def in_arm(self, values: jax.Array) -> jax.Array:
         """[record]: the faulty arm's among the values of all arms."""
