@@ -1,6 +1,7 @@
 """Matching the names of channels and columns as people type them."""
 
 import collections
+import functools
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -8,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from hvdc_jax.errors import listed, require
 
 
+@functools.lru_cache(maxsize=4096)
 def fold(name: str) -> str:
     """A name without its letter case, spaces and underscores. Signs stay: Vdc+ is not Vdc-."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())

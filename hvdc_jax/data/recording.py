@@ -64,7 +64,9 @@ def named_recording(
     """From names that may be empty or repeat. Those past the analog channels name the columns of `states`."""
     channels, analog = distinct(names), len(units)
     status = {} if states is None else dict(zip(channels[analog:], states.T, strict=True))
-    by_position = tuple(channel for channel, name in zip(channels, names, strict=True) if channel != storable(name))
+    by_position = tuple(
+        channel for channel, name in zip(channels, names, strict=True) if name != channel != storable(name)
+    )
     return Recording(time, values, channels[:analog], tuple(units), status, by_position=by_position)
 
 

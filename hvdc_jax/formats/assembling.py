@@ -15,6 +15,7 @@ from hvdc_jax.formats.notes import note
 from hvdc_jax.formats.options import ReadOptions
 
 _OVERLOAD = (9.89e37, 9.92e37)  # SCPI instruments write 9.9E+37 for overload, and 9.91E+37 for no value.
+_NEARLY_EVEN = 1.2  # Of the longest step to the shortest. Such times have digits enough.
 _SAME_TIME = 1e-3  # Of a mean step.
 
 
@@ -62,8 +63,8 @@ def on_one_axis(parts: Sequence[Traces]) -> Recording:
 
 
 def overloads(values: np.ndarray) -> np.ndarray | None:
-    """Where values are an instrument's mark and not a measurement. None if no value is as large."""
-    if not max(np.fmax.reduce(values, None), -np.fmin.reduce(values, None)) > _OVERLOAD[0]:
+    """Where values are an instrument's mark and not a measurement. None if the values plainly have none."""
+    if np.einsum("ij,ij->", values, values) < _OVERLOAD[0] ** 2:  # One pass, with no copy.
         return None
     return (np.abs(values) > _OVERLOAD[0]) & (np.abs(values) < _OVERLOAD[1])
 
@@ -71,7 +72,10 @@ def overloads(values: np.ndarray) -> np.ndarray | None:
 def with_rising_time(traces: Traces, rate: float | None) -> Traces:
     """Undoes the rounding of coarsely printed times, or keeps the last row of those that a solver wrote at one time."""
     time = traces.time
-    if len(time) > 1 and np.isfinite(time).all() and (time[1:] >= time[:-1]).all():
+    steps = np.diff(time)
+    if len(steps) and 0 < steps.max() < _NEARLY_EVEN * steps.min():
+        return traces
+    if len(steps) and np.isfinite(time).all() and steps.min() >= 0:
         if even_rate := clocks.rate_behind_rounding(time, rate):
             return dataclasses.replace(traces, time=time[0] + np.arange(len(time)) / even_rate)
         if clocks.repeats(time):

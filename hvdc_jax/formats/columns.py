@@ -18,7 +18,7 @@ from hvdc_jax.formats.options import NO_TIME, ReadOptions
 Arrays = Sequence[np.ndarray] | np.ndarray  # One [time] array for each column.
 
 _STRAY_SHARE = 0.02  # Of the steps in a column that is headed like time, so many may go back.
-_FIRST_LOOK = 4096  # Values that are enough to tell most signals from time.
+_GLANCE, _FIRST_LOOK = 16, 4096  # Values that are enough to tell noise, and most other signals, from time.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -209,7 +209,12 @@ def rises(values: np.ndarray, is_expected: bool = False) -> bool:
 
     Where a heading makes time expected, any rise will do, and a few steps may go back.
     """
+    first = values[:_GLANCE].tolist()
+    if not is_expected and any(earlier > later != first[0] for earlier, later in itertools.pairwise(first)):
+        return False
     for part in (values[:_FIRST_LOOK], values):
+        if len(part) == len(values) > 2 and (part[1:] > part[:-1]).all():
+            return True
         known = np.asarray(part[np.isfinite(part)], np.float64)
         steps = np.diff(known)
         back = steps < 0

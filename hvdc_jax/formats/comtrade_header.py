@@ -111,6 +111,8 @@ def _split_timing(lines: list[str]) -> tuple[list[str], list[str]]:
 def _require_fields(lines: list[str]) -> None:
     """A decimal comma, or one in a name, moves every number after it into the wrong field."""
     for number, line in enumerate(lines, 3):
+        if line.count(",") == _FIELDS - 1 and line[-1] in "PSps":
+            continue
         fields = [field.strip().upper() for field in line.rstrip(", ").split(",")]
         is_shifted = len(fields) > _FIELDS_1991 and (
             any(fields[_FIELDS:]) or (len(fields) < _FIELDS and not fields[-1].isalpha() and fields[5] in ("0", "-0"))

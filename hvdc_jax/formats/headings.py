@@ -1,6 +1,7 @@
 """What a column's heading says: its name, its unit, and whether it is time."""
 
 import collections
+import functools
 import re
 from collections.abc import Sequence
 
@@ -42,6 +43,7 @@ def names_and_units(headings: Sequence[str], stated_units: Sequence[str]) -> tup
     return names, column_units
 
 
+@functools.lru_cache(maxsize=1024)
 def split_heading(heading: str) -> tuple[str, str]:
     """Name and unit. Time also comes as time_ms or t/s; for a channel, I_A could be a phase."""
     match = re.fullmatch(r"(.+?)(?:\s*[_/ ,]\s*|\s*[(\[])([^\W\d_]+)[)\]]?", heading)

@@ -3,8 +3,11 @@
 import atexit
 import contextlib
 import functools
+import io
 import multiprocessing
 import os
+import pickle
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -19,6 +22,8 @@ from hvdc_jax.errors import InputError
 # What a parser may use, for any file and for each of its bytes. Compression gains at most about 1000 times.
 SECONDS, SECONDS_PER_BYTE = 10.0, 20 / 2**20  # Of processor time, which a busy machine does not stretch.
 MEMORY, MEMORY_PER_BYTE = 2**30, 1100
+_SPARE = 2**27  # Bytes of the machine's memory that it must leave free.
+_PIPE_BYTES = 2**18
 _POLL_SECONDS, _ORPHAN_SECONDS = 0.02, 0.25
 _turn = threading.Lock()
 
@@ -39,24 +44,26 @@ def parsing(kind: str) -> Iterator[None]:
 def parse_apart(parse: Callable[[Path], Parsed], path: Path, kind: str) -> Parsed:
     """`parse(path)`, from a worker that is stopped if it passes its limits. `kind` names what the file should be."""
     size = path.stat().st_size
-    with _turn:
+    # The pool's pipe takes several times as long over large arrays as a private file does.
+    with _turn, tempfile.TemporaryDirectory() if size > _PIPE_BYTES else contextlib.nullcontext() as folder:
         try:
-            worker = psutil.Process(_worker_id())
+            worker, reply = psutil.Process(_worker_id()), None if folder is None else Path(folder, "reply")
             most_seconds = sum(worker.cpu_times()[:2]) + SECONDS + SECONDS_PER_BYTE * size
-            most_memory = min(MEMORY + MEMORY_PER_BYTE * size, psutil.virtual_memory().available)
-            most_memory += worker.memory_info().rss
-            result = _pool(os.getpid()).submit(_parse, parse, path.absolute(), kind)
+            most_memory = worker.memory_info().rss + MEMORY + MEMORY_PER_BYTE * size
+            result = _pool(os.getpid()).submit(_parse, parse, path.absolute(), kind, reply)
             while futures.wait([result], _POLL_SECONDS).not_done:
                 with contextlib.suppress(psutil.NoSuchProcess):  # The pool reports a worker that has ended.
                     is_late = sum(worker.cpu_times()[:2]) > most_seconds
-                    if is_late or worker.memory_info().rss > most_memory:
+                    if is_late or worker.memory_info().rss > most_memory or psutil.virtual_memory().available < _SPARE:
                         worker.kill()
                         _pool.cache_clear()
                         raise _damaged(kind, "its parser does not finish" if is_late else "it needs too much memory")
-            return result.result()
+            pickled = result.result()
         except futures.BrokenExecutor:
             _pool.cache_clear()
             raise _damaged(kind, "its parser crashed") from None
+        with reply.open("rb") if reply else io.BytesIO(pickled) as file:
+            return pickle.load(file)
 
 
 @functools.cache
@@ -98,9 +105,15 @@ def _prepare_worker(parent_id: int) -> None:
     threading.Thread(target=end_with_parent, daemon=True).start()
 
 
-def _parse(parse: Callable[[Path], Parsed], path: Path, kind: str) -> Parsed:
+def _parse(parse: Callable[[Path], object], path: Path, kind: str, reply: Path | None) -> bytes:
+    """The pickled result, unless there is a file to write it to."""
     with parsing(kind):
-        return parse(path)
+        parsed = parse(path)
+    if reply is None:
+        return pickle.dumps(parsed, pickle.HIGHEST_PROTOCOL)
+    with reply.open("wb") as file:
+        pickle.dump(parsed, file, pickle.HIGHEST_PROTOCOL)
+    return b""
 
 
 def _damaged(kind: str, cause: str) -> InputError:

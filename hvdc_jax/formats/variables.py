@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import datetime
+import functools
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -64,7 +65,7 @@ class Variable:
             return len(self.time) > 1 and self.numbers.dtype.kind in "iufb" and self.numbers.size > 0
         return self.numbers.size > 1 or (self.table is not None and self.table.size > 0)
 
-    @property
+    @functools.cached_property
     def is_clock(self) -> bool:
         """Whether it is a vector of times."""
         values, name = self.numbers, headings.split_heading(self.name)[0]

@@ -173,6 +173,22 @@ def test_the_new_file_is_followed(tmp_path, change, new):
     assert "rotated or truncated" in reasons[0] and len(reasons) == (1 if late else 2)
 
 
+def test_a_new_file_that_begins_as_the_old_one_did_is_read_whole(tmp_path):
+    (tmp_path / "s.csv").write_text("".join([HEADER, *ROWS[:900]]))
+    events = stream(tmp_path / "s.csv", wait=True)
+    gather(events, 900)
+    (tmp_path / "s.csv").write_text("".join([HEADER, *ROWS[:300]]))
+    assert_whole(gather(events, 300)[0], slice(300))
+
+
+def test_any_mixture_of_flaws_loses_no_good_row_and_ends_in_no_error(read):
+    for seed in range(3):
+        rng, parts = np.random.default_rng(seed), [HEADER, *ROWS]
+        for row in np.sort(rng.choice(np.arange(10, 2990, 10), 25, replace=False))[::-1]:
+            parts[row + 1 : row + 2] = list(FLAWS.values())[rng.integers(len(FLAWS))](row)
+        assert_whole(read(parts)[0], atol=2e-3)
+
+
 @pytest.mark.parametrize("name", ["r.cfg", "r.dat"])
 def test_ascii_comtrade_is_followed_past_its_declared_end(tmp_path, name):
     counts = (1000 * VALUES).round()

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import itertools
 import os
 import queue
 import threading
@@ -23,11 +24,11 @@ _WAIT_SECONDS = 0.2  # On Windows, Ctrl-C does not end a wait that has no time l
 def from_file(path: Path, wait: bool) -> Iterator[bytes | None]:
     """All that has come since the last time. With `wait` it never ends, and None says that a new file begins."""
     position, known = 0, b""
-    while True:
+    for attempt in itertools.count():
         try:
             file = path.open("rb", buffering=0)
         except (FileNotFoundError, PermissionError):  # For a moment, while it is rotated.
-            if not position:
+            if not attempt:
                 raise
             time.sleep(_POLL_SECONDS)
             continue

@@ -116,7 +116,7 @@ def comtrade_dialect(head: str, cfg: Path, options: ReadOptions) -> Dialect:
 
 def _read_head(head: str) -> tuple[TableLayout, str, body.Parsed]:
     """The layout, the decimal mark, and the whole rows."""
-    table = layout.find_table(sheets.text_sheets(sheets.TextSource.of(head.encode(errors="replace")), head))
+    table = layout.find_table(sheets.text_sheets(sheets.TextSource(head.encode(errors="replace")), head))
     rows = [row for row in table.sheet.rows() if row[0] >= table.sample[0][0]]
     mark = tabular.sample_mark(dataclasses.replace(table, sample=rows))
     whole = [row for _, cells in rows if (row := parse_row(table, mark, cells))]

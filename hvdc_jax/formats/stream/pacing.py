@@ -31,6 +31,7 @@ class Pacer:
     def __init__(self, rate: float, channels: int) -> None:
         self.rate = rate
         self._most = max(gaps.MOST_BRIDGED, round(_BRIDGED_SECONDS * rate))
+        self._context = 2 * self._most + 2  # Rows that show how long each missing value has lasted.
         self._empty = np.empty(0), np.empty((0, channels))
         self._time, self._values = self._empty  # The stretch's last rows.
         self._unsent = 0  # Of those, the ones that wait for the end of a missing value.
@@ -67,6 +68,10 @@ class Pacer:
             yield from self._append(time[first:end], values[first:end])
             first = end
 
+    def forget_rows(self) -> None:
+        """A new file may begin as the old one did, and is no repeat of it."""
+        self._time, self._values = self._time[-self._context :], self._values[-self._context :]
+
     def _jump(
         self, time: np.ndarray, values: np.ndarray, step: float, fitting: int
     ) -> Generator[Samples | Flaw, None, int]:
@@ -80,10 +85,11 @@ class Pacer:
         if len(time) > 1 and fitting == 1 and 0 < (time[1] - last) * self.rate < self._most + _LONGEST_STEP:
             yield Flaw("step back", f"a row with the time {time[0]:.9g} s is out of place, and is skipped")
             return 1
-        if step < 1 and (step >= -self._most or self._is_repeat(time[0], values[0])):
+        overlap = max(1, int(np.searchsorted(time[:fitting], last + _SHORTEST_STEP / self.rate)))
+        if step < 1 and (step >= -self._most or self._were_seen(time[:overlap], values[:overlap])):
             yield Flaw("step back", f"time steps back to {time[0]:.9g} s, and rows are skipped until it has caught up")
             self._misfits -= bool(step < 0)
-            return max(1, int(np.searchsorted(time[:fitting], last + _SHORTEST_STEP / self.rate)))
+            return overlap
         if step > 0:
             yield Flaw("gap", f"{step - 1:.0f} samples are missing, so monitoring starts again")
         else:
@@ -91,15 +97,19 @@ class Pacer:
         (self._time, self._values), self._unsent, self._sent = self._empty, 0, 0
         return 0
 
-    def _is_repeat(self, time: float, values: np.ndarray) -> bool:
-        return any(np.array_equal(row, values, equal_nan=True) for row in self._values[self._time == time])
+    def _were_seen(self, time: np.ndarray, values: np.ndarray) -> bool:
+        """Whether these very rows came before. Those that were lost then have no values to compare."""
+        rows = np.minimum(np.searchsorted(self._time, time - _SHORTEST_STEP / self.rate), len(self._time) - 1)
+        is_near = np.abs(self._time[rows] - time) < _SHORTEST_STEP / self.rate
+        return bool(is_near.all() and ((self._values[rows] == values) | np.isnan(self._values[rows])).all())
 
     def _append(self, time: np.ndarray, values: np.ndarray) -> Iterator[Samples | Flaw]:
         """Hands on all but the last rows of a missing value that may yet turn out short."""
         unsent = self._unsent + len(time)
-        context = 2 * self._most + 2  # Enough to see how long each missing value has lasted.
-        recent_time = np.r_[self._time[-context:], time]
-        recent = np.concatenate([self._values[-context:].T, values.T], axis=1).T  # Channels lie together, as they came.
+        recent_time = np.r_[self._time[-self._context :], time]
+        recent = np.concatenate(
+            [self._values[-self._context :].T, values.T], axis=1
+        ).T  # Channels lie together, as they came.
         self._time = np.r_[self._time, time[-_REMEMBERED_ROWS:]][-_REMEMBERED_ROWS:]
         self._values = np.concatenate([self._values, values[-_REMEMBERED_ROWS:]])[-_REMEMBERED_ROWS:]
         self._unsent = 0

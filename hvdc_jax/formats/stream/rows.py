@@ -97,7 +97,7 @@ class RowReader:
         if len(text) < body.PANDAS_FROM_BYTES or self._texts:
             return None
         data = text.encode(errors="replace")
-        parsed = body.parse_quickly(dialect.layout, sheets.TextSource.of(data), 0, dialect.mark)
+        parsed = body.parse_quickly(dialect.layout, sheets.TextSource(data), 0, dialect.mark)
         if parsed is None:
             return None
         self._line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))  # Quicker than `count`.

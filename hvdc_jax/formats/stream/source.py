@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import itertools
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.data.resampling import RATE_TOLERANCE
-from hvdc_jax.errors import InputError, require
+from hvdc_jax.errors import require
 from hvdc_jax.formats import comtrade, folders, notes
 from hvdc_jax.formats.channel_map import ChannelMap
 from hvdc_jax.formats.conform import note_positions, picked
@@ -22,6 +23,8 @@ from hvdc_jax.formats.stream.events import Flaw, Notice, Samples
 STANDARD_INPUT = Path("-")
 _NOTICES_OF_A_KIND, _NOTICE_SECONDS = 3, 60  # At most so many in that much of a stream.
 
+Rows = tuple[np.ndarray, np.ndarray]  # [time] seconds, and [time, channel] values.
+
 
 def read_stream(
     source: Path,
@@ -32,7 +35,7 @@ def read_stream(
     wait: bool = False,
 ) -> Iterator[Samples | Notice]:
     """Yields samples as soon as they have been read. With `wait`, the end of a file is not the end."""
-    events = _with_few_notices(_paced(_pieces(source, options, wait), channels, units, channel_map))
+    events = _with_few_notices(_paced(_picked(_pieces(source, options, wait), channels, units, channel_map)))
     while True:
         with notes.naming("standard input" if source == STANDARD_INPUT else source), np.errstate(all="ignore"):
             event = next(events, None)
@@ -60,47 +63,46 @@ def _pieces(source: Path, options: ReadOptions, wait: bool) -> Iterator[Recordin
     yield from reader.read(arrivals.whole_lines(arrivals.from_file(source, wait), options.encoding))
 
 
-def _paced(
+def _picked(
     pieces: Iterator[Recording | Flaw], channels: Sequence[str], units: Sequence[str], channel_map: ChannelMap
-) -> Iterator[Samples | Flaw]:
-    """The rate is learned from the first rows, and again from those of each new file."""
-    pacer: pacing.Pacer | None = None
-    gathered: list[tuple[np.ndarray, np.ndarray] | Flaw] | None = []
-
-    def release(events: list[tuple[np.ndarray, np.ndarray] | Flaw]) -> Iterator[Samples | Flaw]:
-        nonlocal pacer
-        time = np.concatenate([np.empty(0), *(event[0] for event in events if isinstance(event, tuple))])
-        if len(time) > 1:
-            rate = pacing.usual_rate(time[: rows.FIRST_ROWS])
-            if pacer is None or abs(rate / pacer.rate - 1) > RATE_TOLERANCE:
-                pacer = pacing.Pacer(rate, len(channels))
-        for event in events:
-            yield from [event] if isinstance(event, Flaw) else pacer.take(*event) if pacer else []
-
+) -> Iterator[Rows | Flaw]:
+    known_channels = None
     for piece in pieces:
-        if piece is rows.NEW_FILE:
-            yield from release(gathered or [])
-            yield rows.NEW_FILE
-            gathered = []
-            continue
-        event: tuple[np.ndarray, np.ndarray] | Flaw
         if isinstance(piece, Flaw):
-            event = piece
-        else:
-            values, sources = picked(piece, channels, units, channel_map)
-            event = piece.time, values
-            if pacer is None and not any(isinstance(earlier, tuple) for earlier in gathered or []):
-                note_positions(piece, sources)
-        if gathered is None:
-            yield from [event] if isinstance(event, Flaw) else pacer.take(*event) if pacer else []
+            yield piece
             continue
-        gathered.append(event)
-        if sum(len(event[0]) if isinstance(event, tuple) else 1 for event in gathered) >= rows.FIRST_ROWS:
-            yield from release(gathered)
-            gathered = None if pacer else []
-    yield from release(gathered or [])
-    if pacer is None:
-        raise InputError("it holds under 2 samples.")
+        values, sources = picked(piece, channels, units, channel_map)
+        if piece.channels != known_channels:
+            note_positions(piece, sources)
+            known_channels = piece.channels
+        yield piece.time, values
+
+
+def _paced(events: Iterator[Rows | Flaw]) -> Iterator[Samples | Flaw]:
+    """The rate is learned from the first rows, and again from those of each new file. Until then they wait."""
+    pacer, is_learning = None, True
+    waiting: list[Rows | Flaw] = []
+    for event in itertools.chain(events, [None]):
+        waiting += [] if event is None else [event]
+        if is_learning:
+            count = sum(1 if isinstance(held, Flaw) else len(held[0]) for held in waiting)
+            if count < rows.FIRST_ROWS and event is not None and event is not rows.NEW_FILE:
+                continue
+            pacer = _pacer_for([held for held in waiting if not isinstance(held, Flaw)], pacer)
+        for held in waiting:
+            yield from [held] if isinstance(held, Flaw) else pacer.take(*held) if pacer else []
+        if pacer and event is rows.NEW_FILE:
+            pacer.forget_rows()
+        waiting, is_learning = [], pacer is None or event is rows.NEW_FILE
+
+
+def _pacer_for(first: list[Rows], pacer: pacing.Pacer | None) -> pacing.Pacer | None:
+    """The one at hand, unless these rows come at another rate."""
+    time = np.concatenate([np.empty(0), *(time for time, _ in first)])[: rows.FIRST_ROWS]
+    if np.isfinite(time).sum() < 2:
+        return pacer
+    rate = pacing.usual_rate(time)
+    return pacer if pacer and abs(rate / pacer.rate - 1) <= RATE_TOLERANCE else pacing.Pacer(rate, first[0][1].shape[1])
 
 
 def _with_few_notices(events: Iterator[Samples | Flaw]) -> Iterator[Samples | Notice]:

@@ -1,5 +1,6 @@
 """The rows below a table's header as arrays: quickly by pandas, or carefully, cell by cell."""
 
+import io
 import itertools
 import re
 import warnings
@@ -29,9 +30,9 @@ def parse_quickly(layout: TableLayout, source: sheets.TextSource, skipped_lines:
     separator = layout.sheet.separator
     found: Parsed
     try:
-        with source.open() as file, warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"):
             frame = pd.read_csv(
-                file,
+                io.BytesIO(source.content) if isinstance(source.content, bytes) else source.content,
                 sep=r"\s+" if separator == sheets.WHITESPACE else separator,
                 header=None,
                 skiprows=skipped_lines,
@@ -39,6 +40,7 @@ def parse_quickly(layout: TableLayout, source: sheets.TextSource, skipped_lines:
                 # No number depends on the code page, and pandas is fastest in UTF-8.
                 encoding=source.encoding if re.search(r"(16|32)(-?[lb]e)?$", source.encoding) else "utf-8",
                 encoding_errors="replace",
+                compression=None,
             )
         kinds = [dtype.kind for dtype in frame.dtypes]
         if len(kinds) != layout.width or any(kinds[k] not in "iufb" for k in layout.numeric):
@@ -73,7 +75,10 @@ def parse_carefully(layout: TableLayout) -> tuple[dict[int, np.ndarray], dict[in
         check_size(samples + len(read), layout.width)
         block: list[sheets.Row] = []
         for line, cells in read:
-            if str(cells[0])[:1] not in "-.0123456789" and _is_no_data(layout, line, cells):
+            may_be_text = isinstance(cells[0], str) and cells[0][:1] not in "-.0123456789"
+            if len(cells) == layout.width and not may_be_text:
+                block.append((line, cells))
+            elif may_be_text and _is_no_data(layout, line, cells):
                 remarks[samples + len(block)] = " ".join(map(str, cells)).strip()
             elif problem := shape_problem(layout, cells):
                 raise InputError(

@@ -1,6 +1,7 @@
 """Numbers as spreadsheets and instruments write them, with a decimal point or a decimal comma."""
 
 import datetime
+import functools
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -53,6 +54,7 @@ def is_missing(cell: Cell) -> bool:
     return isinstance(cell, str) and cell.lower() in MISSING
 
 
+@functools.lru_cache(maxsize=256)  # Finding a table's layout asks about each of its first cells many times.
 def is_number(cell: Cell) -> bool:
     """Whether a cell is a number under either decimal mark."""
     if isinstance(cell, str) and _PLAIN.fullmatch(cell):
@@ -63,8 +65,7 @@ def is_number(cell: Cell) -> bool:
 def decimal_mark(cells: Iterable[Cell], separator: str) -> str:
     """The decimal mark of a table, from the first cell that only one of the two can explain."""
     texts = [cell for cell in cells if isinstance(cell, str)]
-    with_comma = next((text for text in texts if "," in text and is_number(text)), None)
-    if with_comma is None:
+    if "," not in "".join(texts) or not (with_comma := next((t for t in texts if "," in t and is_number(t)), "")):
         return "."
     for text in texts:
         marks = [mark for mark in ".," if parse(text, mark) is not None]
@@ -82,7 +83,7 @@ def parse_column(cells: Sequence[Cell], mark: str, lines: Sequence[int], name: s
     """Cells as float64. `lines` and `name` say where one is not a number."""
     if mark == "." or not any(isinstance(cell, str) for cell in cells):
         try:
-            return np.array(cells, object).astype(np.float64)
+            return np.array(cells, np.float64)
         except (TypeError, ValueError):
             pass
     values = [parse(cell, mark) for cell in cells]

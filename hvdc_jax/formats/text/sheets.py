@@ -8,7 +8,7 @@ import functools
 import io
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import TextIO
 
 from hvdc_jax.errors import InputError, require
 from hvdc_jax.formats import limits
@@ -31,17 +31,13 @@ Row = tuple[int, list[Cell]]  # Its number, as an editor or a spreadsheet shows 
 class TextSource:
     """Text in a file or in memory, which can be read any number of times."""
 
-    open: Callable[[], BinaryIO]
-    encoding: str
-
-    @classmethod
-    def of(cls, data: bytes) -> "TextSource":
-        """UTF-8 in memory."""
-        return cls(functools.partial(io.BytesIO, data), "utf-8")
+    content: Path | bytes
+    encoding: str = "utf-8"
 
     def text(self) -> TextIO:
         """Opens it from the start, decoded."""
-        return io.TextIOWrapper(self.open(), self.encoding, "replace")
+        file = io.BytesIO(self.content) if isinstance(self.content, bytes) else self.content.open("rb")
+        return io.TextIOWrapper(file, self.encoding, "replace")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +65,7 @@ def read_sheets(path: Path, encoding: str | None = None, head_bytes: int = 2**16
         return _worksheets(path)
     with path.open("rb") as file:
         head = file.read(head_bytes)
-    source = TextSource(lambda: path.open("rb"), find_encoding(head, encoding))
+    source = TextSource(path, find_encoding(head, encoding))
     return text_sheets(source, head.decode(source.encoding, "replace"))
 
 
