@@ -70,12 +70,6 @@ def lost_samples(time: np.ndarray, rate: float) -> np.ndarray:
     return np.where(holes, np.clip(np.round(steps / step) - 1, 1, 2**40), 0).astype(int)
 
 
-def stretches(time: np.ndarray, rate: float) -> list[slice]:
-    """The runs of two or more samples that have no hole and are sampled fast enough for this rate."""
-    edges = np.r_[0, np.flatnonzero(long_steps(time, rate)) + 1, len(time)]
-    return [slice(int(edges[run]), int(edges[run + 1])) for run in np.flatnonzero(np.diff(edges) > 1)]
-
-
 def _mean_steps(time: np.ndarray) -> np.ndarray:
     span = min(_JITTER_SPAN, len(time) - 1)
     return np.pad((time[span:] - time[:-span]) / span, (span // 2, (span - 1) // 2), "edge")

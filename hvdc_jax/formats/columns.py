@@ -75,6 +75,8 @@ def find_roles(columns: Columns, options: ReadOptions) -> Roles:
     counters = [k for k, name in enumerate(roles.names) if _counts_rows(values[k], name, k)]
     timeless = [k for k, unit in enumerate(roles.units) if not units.is_known(unit) or units.are_compatible(unit, "s")]
     rising = [k for k in timeless if k not in counters and rises(values[k])]
+    for k in rising:
+        roles.units[k] = roles.units[k] or headings.time_unit_in(roles.names[k])
     declared = _declared_times(columns, roles, timeless)
     if options.time is None:
         rate = columns.sample_rate or options.sample_rate

@@ -27,6 +27,12 @@ def mentions_time(name: str) -> bool:
     return bool(re.fullmatch(r"t([\d_.].*)?", name)) or any(word.lower() in TIME_NAMES for word in _WORD.findall(name))
 
 
+def time_unit_in(name: str) -> str:
+    """The unit of time that a name is or ends with, as `ms` and `Tid/us` do. `I_s` is a current."""
+    match = re.fullmatch(r"(?:.*[_/ ])?([mun\u00b5\u03bc]s)|(s|sec)", name)
+    return match[1] or match[2] if match else ""
+
+
 def names_and_units(headings: Sequence[str], stated_units: Sequence[str]) -> tuple[list[str], list[str]]:
     """Each column's name and unit. A unit that the file states apart from the heading comes first."""
     stems = collections.Counter(re.split(r"\s*[(\[]", heading)[0] for heading in headings)

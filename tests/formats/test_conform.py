@@ -75,7 +75,6 @@ def test_a_hole_in_time_is_a_gap(lost):
     kept = np.r_[:200, 200 + lost : 400]
     with pytest.raises(InputError, match=r"trip\.cfg: it has a gap.* from 0\.0995 s"):
         run(record(TIME[kept], NOISE[kept]), 2000)
-    assert time_axis.stretches(TIME[kept], 2000) == [slice(0, 200), slice(200, len(kept))]
 
 
 @pytest.mark.parametrize(("own_rate", "digits"), [(6000, 15), (4800, 5), (4000, 15), (50_000, 15), (6400, 6)])

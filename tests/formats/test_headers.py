@@ -31,6 +31,14 @@ def read(folder, header, width, rows=12, time="{}", **options):
         (",Bus A,,Bus B,\ntime,U,I,U,I\ns,kV,A,kV,A", "Bus A U|Bus A I|Bus B U|Bus B I", "kV A kV A"),
         ("Time,Bus A,Bus B\n,u (kV),u (kV)", "Bus A u|Bus B u", "kV kV"),
         ("Report\n,North,South\n,Bus,Bus\ntime,U,U", "North Bus U|South Bus U", ""),
+        ("Results,101,400 kV\ntime,U,U", "101 U|400 kV U", ""),
+        ("All calculations,Bus A\nTime in s,Voltage in p.u.", "Bus A Voltage", "p.u."),
+        ("Report\nObject,Bus A,Bus B\ntime,u,i", "Bus A u|Bus B i", ""),
+        ("time,I,I\n,a,b", "I a|I b", ""),
+        ("time,U,U\ns,kV,kV\n,Bus A,Bus B", "U Bus A|U Bus B", "kV kV"),
+        ("# Units: s, A, kV\ntime,I,U", "I|U", "A kV"),
+        ("Vertical Units: A\ntime,I", "I", "A"),
+        ("CH1 Unit,V\nCH2 Unit,A\ntime,CH1,CH2", "CH1|CH2", "V A"),
         (",V,A\ntime,U,I", "U|I", "V A"),
         ("Name,U,I\nUnit,V,A", "U|I", "V A"),
         ("Bay 2,north\ntime,U", "U", ""),
@@ -52,6 +60,15 @@ def test_headers(tmp_path, header, channels, units, rows):
 )
 def test_a_stated_rate_serves_where_there_is_no_time(tmp_path, setting):
     assert read(tmp_path, f"{setting}\nU,I,P", 3, time="") == ("U|I|P", "")
+
+
+def test_a_row_that_may_be_a_title_or_a_name_is_pointed_out(tmp_path, caplog):
+    assert read(tmp_path, "Bay 2,north\ntime,U", 1) == ("U", "") and "Bay 2, north" in caplog.text
+
+
+def test_a_first_column_that_holds_only_the_names_of_settings(tmp_path):
+    header = "Model,DL850\nTraceName,CH1,CH2\nBlockSize,12,12\nVUnit,V,A\nHResolution,1e-3,1e-3\nTime,10:00:00,10:00:00"
+    assert read(tmp_path, header, 2, time=" ") == ("CH1|CH2", "V A")
 
 
 def test_the_unit_of_time_may_be_a_setting(tmp_path):

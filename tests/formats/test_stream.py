@@ -88,6 +88,7 @@ def test_a_stream_may_be_spelt_as_a_file_may(read, spelling):
 
 FLAWS = {
     "repeats the header": lambda k: [HEADER, ROWS[k]],
+    "is skipped: 'a, b": lambda k: ["a, b and a range, as told\n", ROWS[k]],
     "is text": lambda k: ["# operator: changed range to 10 A\n", ROWS[k]],
     "has 2 cell": lambda k: [ROWS[k][:10] + "\n"],
     "cell(s) where others have 4": lambda k: [ROWS[k - 1][:10] + ROWS[k]],

@@ -93,6 +93,17 @@ def test_uneven_whole_numbers_need_a_unit_and_a_rate_does_not_do(read):
     assert_reads(read("time,Ia", ticks, A, time="time (us)"), ticks / 1e6, A)
 
 
+@pytest.mark.parametrize("name", ["ms", "Tid/ms", "sim_time_ms"])
+def test_a_name_may_end_with_the_unit_of_time(read, name):
+    assert_reads(read(f"Ia,{name}", A, 1000 * EVEN), EVEN, A)
+
+
+def test_a_second_column_of_dates_does_not_lend_its_channels_to_the_first(tmp_path):
+    (tmp_path / "r.csv").write_text("a,Ia,b,Ib\n" + "".join(f"10:00:0{k},{k % 2},10:00:0{2 * k},1\n" for k in range(4)))
+    with pytest.raises(InputError, match="'b' holds dates and times of its own"):
+        read_recording(tmp_path / "r.csv")
+
+
 def test_serial_dates_are_not_taken_for_seconds(read):
     days = ("stamp,Ia", 45_293.25 + np.arange(60) / 86_400, A)
     with pytest.raises(InputError, match=r'--time="stamp \(days\)"'):

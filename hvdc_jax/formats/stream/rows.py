@@ -148,9 +148,10 @@ class RowReader:
             cells = [cell for cell in _cells(line, separator) if cell]
             has_names = 2 * len(names & set(map(fold, _WORD.findall(line)))) > len(names) > 0
             is_full = len(cells) >= len(table.filled) - 1 and not any(map(numerals.is_number, cells))
+            has_units = is_full and 2 * sum(units.is_known(str(cell).strip("()[]")) for cell in cells) > len(cells)
             # Between spaces, any remark has many cells.
-            is_like_names = is_full and (separator != sheets.WHITESPACE or any(map(units.is_known, map(str, cells))))
-            return (has_names or is_full) if starts_file else (has_names and is_full) or is_like_names
+            has_other_names = is_full and len(cells) == table.width and separator != sheets.WHITESPACE
+            return (has_names or is_full) if starts_file else (has_names and is_full) or has_units or has_other_names
 
         rows = [line for line in self._texts if is_header_row(line)]
         if all(any(line.lstrip("\ufeff") in known for known in self._header) for line in rows):

@@ -1,13 +1,15 @@
 """Names, units and settings from the rows above a table's numbers, and from the columns beside them."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Sequence
 
 from hvdc_jax.data import units
 from hvdc_jax.data.names import fold
-from hvdc_jax.errors import require
+from hvdc_jax.errors import listed, require
 from hvdc_jax.formats.headings import is_time_name, split_heading
+from hvdc_jax.formats.notes import note
 from hvdc_jax.formats.text import numerals, sheets
 
 # What instruments call their settings, as `fold` spells it.
@@ -21,7 +23,9 @@ _SETTINGS = {
 }
 _SETTING_IN_ONE_CELL = re.compile(r"[#%\s]*([^:=]+?)\s*[:=]\s*(.+)")
 _QUANTITY = re.compile(r"([-+\d.,]+(?:[eE][-+]?\d+)?)\s*(\S*)")
-_OBJECT_VARIABLE = re.compile(r"[a-z]:\w")  # PowerFactory heads a column with its object above its variable, m:u1.
+_VALUE = re.compile(r"[-+]?[\d.,:/ TZ+-]+\s*[^\W\d]{0,3}")  # A number, a date or a quantity.
+# PowerFactory puts an object above each variable, which is like "m:u1" unless the user has it spelt out.
+_OBJECT_VARIABLE, _OBJECTS = re.compile(r"[a-z]:\w"), "All calculations"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,39 +53,33 @@ def read_header(above: Sequence[tuple[int, list[str]]], filled: list[int], width
     if end > 1 and _are_units(rows[end - 1], rows[end - 2], filled):
         column_units, end = [cell.strip("()[] ") for cell in rows[end - 1]], end - 1
         column_units[0] = "" if setting_kind(column_units[0]) else column_units[0]
-    names: list[str] = []
-    if (
-        end
-        and not _stated_rate(rows[end - 1 : end])
-        and (any(rows[end - 1][1:]) or filled == [0] or is_time_name(rows[end - 1][0]))
-    ):
-        names = rows[end - 1]
-    if names:
+    names = rows[end - 1] if end else [""]
+    if filled[0] == 1 and (titled := [cells for cells in rows if setting_kind(cells[0]) == "name"]):
+        names = ["", *titled[0][1:]]  # Yokogawa keeps the first column for the names of its settings.
+    elif _stated_rate([names]) or not (end and (any(names[1:]) or filled == [0] or is_time_name(names[0]))):
+        names = []
+    else:
         require(
             len(names) == width if separator == sheets.WHITESPACE else len(names) > filled[-1],
             f"the row above the numbers has {len(names)} name(s) for {width} columns. Give each column one"
             " name, and check that no number contains the separator.",
         )
-        if separator != sheets.WHITESPACE:
-            names = _with_upper_rows(names, rows[: end - 1], [line for line, _ in above[:end]], filled)
+        adjacent = [k for k in range(end - 1) if above[end - 1][0] - above[k][0] == end - 1 - k]
+        names = _with_upper_rows(names, [rows[k] for k in adjacent], filled, separator)
     header = Header(_padded(names, width), _padded(column_units, width), _stated_rate(rows))
     for cells in rows[: end - bool(names)] + rows[end:]:
-        _apply_setting(header, cells, filled)
+        _apply_units(header, cells, filled)
     return header
 
 
 def apply_side_settings(header: Header, settings: Sequence[Sequence[str]], columns: list[int]) -> None:
     """Takes (key, value) pairs that stand to the left of a time and a channel, as Tektronix writes them."""
     stated = {setting_kind(key): value for key, value in reversed(settings)}
+    channel = columns[-1]
+    header.names[channel] = header.names[channel] or stated.get("name", "")
+    header.units[channel] = stated.get("unit", "")
     if len(columns) == 2:
-        time, channel = columns
-        header.names[time], header.units[time] = header.names[time] or "time", stated.get("time unit", "")
-    else:
-        channel = columns[-1]
-    header.names[channel], header.units[channel] = (
-        header.names[channel] or stated.get("name", ""),
-        stated.get("unit", ""),
-    )
+        header.names[columns[0]], header.units[columns[0]] = "time", stated.get("time unit", "")
 
 
 def _end_of_header(rows: list[list[str]], filled: list[int]) -> int:
@@ -97,53 +95,59 @@ def _is_remark(cells: list[str], filled: list[int]) -> bool:
     return not any(cells[1:]) or (len(cells) <= filled[-1] and not units.is_known(cells[-1].strip("()[]")))
 
 
-def _with_upper_rows(names: list[str], rows: list[list[str]], lines: list[int], filled: list[int]) -> list[str]:
-    """Names that go on in the rows above them. Titles and settings stand there too, and are no part of a name."""
-    is_time = [is_time_name(name) for name in names]
-    first = len(rows)
-    while first and lines[first - 1] == lines[first] - 1 and _may_name(rows[first - 1], filled):
-        first -= 1
-    is_block = first == 0 or lines[first - 1] < lines[first] - 1  # Settings come among others of their kind.
-    for cells in reversed(rows[first:]):
-        cells, own = _padded(cells, len(names))[: len(names)], [names[k] for k in filled]
+def _with_upper_rows(names: list[str], rows: list[list[str]], filled: list[int], separator: str) -> list[str]:
+    """Names that go on in the rows right above them. Titles and settings stand there too, and are no part of a name."""
+    block = list(itertools.takewhile(lambda cells: _spans_channels(cells, filled), reversed(rows)))
+    # Settings come among others of their kind, and between spaces any title has many cells.
+    among_settings = any(setting_kind(cells[0]) for cells in rows[-len(block) - 1 :]) or separator == sheets.WHITESPACE
+    corner = next(k for k, name in enumerate(names) if name or k in filled)
+    for cells in block:
         if _holds_units(cells, filled):
             continue
-        is_needed = len(set(own)) < len(own) or "" in own[1:] or _OBJECT_VARIABLE.match(own[-1])
-        is_cornered = not cells[filled[0]] or is_time_name(cells[filled[0]])
-        if not (is_needed or is_cornered or (is_block and len(filled) > 2 and all(cells[k] for k in filled))):
-            break
-        # A merged cell is saved as its text and then empty ones. A first cell above time names no channel.
-        for k in range(2, filled[-1] + 1):
-            cells[k] = cells[k] or cells[k - 1]
-        names = [
-            name if time or upper == name else upper if is_time_name(upper) else f"{upper} {name}".strip()
-            for upper, name, time in zip(cells, names, is_time, strict=True)
+        uppers = _padded(cells, len(names))[: len(names)]
+        for k in range(corner + 2, filled[-1] + 1):  # A merged cell is saved as its text and then empty ones.
+            uppers[k] = uppers[k] or uppers[k - 1]
+        joined = [
+            name if is_time_name(name) or upper == name else upper if is_time_name(upper) else f"{upper} {name}".strip()
+            for upper, name in zip(uppers, names, strict=True)
         ]
+        is_needed = len({joined[k] for k in filled}) > len({names[k] for k in filled})
+        is_needed = is_needed or any(not names[k] or _OBJECT_VARIABLE.match(names[k]) for k in filled[1:])
+        is_setting = setting_kind(uppers[corner]) or any(_VALUE.fullmatch(uppers[k]) for k in filled[1:])
+        is_cornered = not uppers[corner] or is_time_name(uppers[corner]) or uppers[corner] == _OBJECTS
+        is_full = len(filled) > 2 and all(_padded(cells, filled[-1] + 1)[k] for k in filled) and not among_settings
+        if not (is_needed or (not is_setting and (is_cornered or is_full))):
+            if not (is_setting or among_settings):
+                note("the row above its header is taken for a title, and is no part of the names: %s.", listed(cells))
+            break
+        names = joined
     return names
 
 
-def _may_name(cells: list[str], filled: list[int]) -> bool:
-    over_channels = [cells[k] for k in filled[1:] if k < len(cells) and cells[k]]
-    is_spread = len(over_channels) >= max(1, min(2, len(filled) - 1))
-    is_wide = len(cells) > filled[-1] or not cells[0]
-    has_values = any(re.fullmatch(r"[-+]?[\d.,:/ TZ+-]+\s*[^\W\d]{0,3}", cell) for cell in over_channels)
-    return bool(is_spread and is_wide and not has_values and setting_kind(cells[0]) in (None, "unit"))
+def _spans_channels(cells: list[str], filled: list[int]) -> bool:
+    over_channels = [k for k in filled[1:] if k < len(cells) and cells[k]]
+    return (len(cells) > filled[-1] or not cells[0]) and len(over_channels) >= max(1, min(2, len(filled) - 1))
 
 
-def _apply_setting(header: Header, cells: list[str], filled: list[int]) -> None:
-    """Fills in the units that a row outside the header gives for the columns below it."""
-    kind = setting_kind(cells[0])
-    time = next((k for k in filled if is_time_name(header.names[k])), None)
-    stated: dict[int, str] = {}
-    if kind == "time unit" and time is not None and len(cells) > 1 and units.are_compatible(cells[1], "s"):
-        stated = {time: cells[1]}
-    elif kind == "unit" or (not cells[0] and _holds_units(cells, filled)):
-        by_name = dict(re.findall(r"([^\s:]+):(\S+)", " ".join(cells[1:])))  # As in CH1:V.
-        stated = {k: by_name.get(header.names[k], "") for k in filled} if by_name else dict(enumerate(cells))
+def _apply_units(header: Header, cells: list[str], filled: list[int]) -> None:
+    """Fills in the units that a row outside the header gives: in order, for a channel that it names, or as CH1:V."""
+    key, *values = [*joined.groups(), *cells[1:]] if (joined := _SETTING_IN_ONE_CELL.fullmatch(cells[0])) else cells
+    names, kind, given = header.names, setting_kind(key), [value for value in values if value]
+    times = [k for k in filled if is_time_name(names[k])]
+    own_keys = {k: (f"{fold(names[k])}unit", f"{fold(names[k])}units") for k in filled if names[k] and given}
+    stated = {k: given[0] for k, keys in own_keys.items() if fold(key) in keys}
+    if kind == "time unit":
+        stated = dict(zip(times, given, strict=False))
+    elif kind == "unit" and (by_name := dict(re.findall(r"([^\s:]+):(\S+)", " ".join(values)))):
+        stated = {k: by_name.get(names[k], "") for k in filled}
+    elif kind == "unit" and len(given) == len(filled) and (not times or units.are_compatible(given[0], "s")):
+        stated = dict(zip(filled, given, strict=True))
+    elif kind == "unit" or (_holds_units(cells, filled) and (not key or units.is_known(key))):
+        stated = dict(enumerate([key, *values]))
     for k in filled:
         unit = stated.get(k, "").strip("()[] ")
-        is_fitting = units.is_known(unit) and (k != time or units.are_compatible(unit, "s"))
-        if is_fitting and not header.units[k] and not split_heading(header.names[k])[1]:
+        is_fitting = units.is_known(unit) and (k not in times or units.are_compatible(unit, "s"))
+        if is_fitting and not header.units[k] and not split_heading(names[k])[1]:
             header.units[k] = unit
 
 
@@ -155,9 +159,8 @@ def _stated_rate(rows: list[list[str]]) -> float | None:
         if kind not in ("step", "rate") or not quantity or not (number := numerals.parse(quantity[1], ".")):
             continue
         base = "s" if kind == "step" else "Hz"
-        unit = (
-            re.sub(r"Sa?/s$", "Hz", "" if numerals.is_number(quantity[2]) else quantity[2]) or units.split_unit(key)[1]
-        )
+        unit = "" if numerals.is_number(quantity[2]) else re.sub(r"Sa?/s$", "Hz", quantity[2])
+        unit = unit or units.split_unit(key)[1]
         # Without a unit, a step of 10 or a rate of 0.1 is not in s or Hz. 1,000 may be 1 or 1000.
         is_clear = units.are_compatible(unit, base) if unit else (number < 1 if kind == "step" else number >= 100)
         if is_clear and 1e-15 < number < 1e15 and "," not in quantity[1]:
@@ -181,6 +184,9 @@ def _are_units(row: list[str], above: list[str], filled: list[int]) -> bool:
     if any(map(is_time_name, cells)) and not units.are_compatible(cells[0], "s"):
         return False
     unit_like = sum(units.is_blank(cell) or units.is_known(cell) or cell[0] in "([" for cell in cells)
+    names = [above[k] for k in filled[1:]]
+    if len(set(names)) < len(names) == len(set(cells[1:])) and not all(map(units.is_known, cells[1:])):
+        return False  # They are phases, or whatever else tells equal names apart.
     is_under_time = any(is_time_name(above[k]) and cell for k, cell in zip(filled, cells, strict=True))
     return 2 * unit_like > len(cells) or is_under_time
 

@@ -15,7 +15,9 @@ Cell: TypeAlias = str | float | datetime.date | datetime.time | datetime.timedel
 
 MISSING = frozenset(["", "-", "na", "n/a", "nan", "-nan", "null", "none", "#n/a", "#div/0!", "#value!"])
 # An instrument's words for overload, and what Microsoft's C library prints for no number.
-MISSING |= {sign + word for sign in ("", "+", "-") for word in ("ovld", "overload", "over", "ovf", "overflow", "ol")}
+MISSING |= {
+    sign + word for sign in ("", "+", "-") for word in ("ovld", "overload", "over", "ovf", "overflow", "ol", "∞")
+}
 MISSING |= {"1.#inf", "-1.#inf", "1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan", "nan(ind)", "-nan(ind)"}
 _WORDS = {"inf": np.inf, "+inf": np.inf, "-inf": -np.inf, "infinity": np.inf, "-infinity": -np.inf}
 _WORDS |= {"true": 1.0, "false": 0.0}

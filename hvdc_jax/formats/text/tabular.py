@@ -14,7 +14,7 @@ from hvdc_jax.formats.columns import Columns
 from hvdc_jax.formats.notes import note
 from hvdc_jax.formats.options import ReadOptions
 from hvdc_jax.formats.text import body, numerals, sheets
-from hvdc_jax.formats.text.layout import TableLayout, find_table, is_remark
+from hvdc_jax.formats.text.layout import TableLayout, find_table, is_clock, is_remark
 
 
 def read_columns(path: Path, options: ReadOptions) -> Columns:
@@ -106,6 +106,14 @@ def _without_other_columns(layout: TableLayout, parsed: dict[int, np.ndarray]) -
         layout.clock is not None or not any(fold(names[k]) == "time" for k in others),
         "its time column holds text. Give times as plain numbers, with their unit in the header.",
     )
+    for k in others if layout.clock is not None else ():
+        pairs = [(row[layout.clock or 0], row[k]) for _, row in layout.sample if max(k, layout.clock or 0) < len(row)]
+        is_amid_channels = k - 1 in layout.filled and k + 1 in layout.filled
+        require(
+            not (is_amid_channels and any(is_clock(own) and own != first for first, own in pairs)),
+            f"its column {names[k] or k + 1!r} holds dates and times of its own. If they are those of the channels"
+            " after it, give the times in seconds. If not, remove it.",
+        )
     if others:
         note(
             "these columns hold text or few numbers, and are not channels: %s.",
