@@ -99,7 +99,7 @@ def _traces(columns: Columns, roles: Roles, clock: int | None, rows: slice, rate
         if len(roles.channels) > 1:  # The shorter columns end in empty cells.
             stamps = stamps[: len(stamps) - int(np.isnan(stamps[::-1]).argmin())]
             values = values[:, : len(stamps)]
-        if scale := clocks.time_scale(stamps, roles.label(clock), roles.units[clock], rate):
+        if scale := clocks.time_scale(stamps, roles.label[clock], roles.units[clock], rate):
             time = (stamps - scale[0]) / scale[1]
     if time is None:
         time = np.arange(values.shape[1]) / required_rate(rate)

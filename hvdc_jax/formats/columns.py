@@ -1,7 +1,9 @@
 """Named columns of numbers, as a table or an array holds them, and which of them are time."""
 
+import bisect
 import dataclasses
 import datetime
+import functools
 import itertools
 import re
 from collections.abc import Mapping, Sequence
@@ -60,55 +62,59 @@ class Roles:
     units: list[str]
     channels: dict[int | None, list[int]]
 
-    def label(self, column: int) -> str:
-        """A column as `--time` takes it."""
-        return distinct(self.names)[column] if self.names[column] else str(column + 1)
+    @functools.cached_property
+    def label(self) -> list[str]:
+        """Each column as `--time` takes it."""
+        return [
+            own if name else str(k + 1)
+            for k, (name, own) in enumerate(zip(self.names, distinct(self.names), strict=True))
+        ]
 
     def labels(self, columns: Sequence[int]) -> str:
         """Columns for a message."""
-        return listed([*map(repr, map(self.label, columns[:7])), *columns[7:]])
+        return listed(repr(self.label[k]) for k in columns)
 
 
 def find_roles(columns: Columns, options: ReadOptions) -> Roles:
     """Tells time from signals. A column that looks like time is taken for it, refused, or named in a note."""
     values, roles = columns.values, Roles(*headings.names_and_units(columns.names, columns.units), {})
     counters = [k for k, name in enumerate(roles.names) if _counts_rows(values[k], name, k)]
-    timeless = [k for k, unit in enumerate(roles.units) if not units.is_known(unit) or units.are_compatible(unit, "s")]
-    rising = [k for k in timeless if k not in counters and rises(values[k])]
+    rising = [k for k, unit in enumerate(roles.units) if _may_be_time(unit) and k not in counters and rises(values[k])]
     for k in rising:
         roles.units[k] = roles.units[k] or headings.time_unit_in(roles.names[k])
-    declared = _declared_times(columns, roles, timeless)
+    declared = _declared_times(columns, roles)
     if options.time is None:
         rate = columns.sample_rate or options.sample_rate
         clock = declared[0] if declared else _undeclared_time(values, roles, rising, counters, rate)
     else:
         clock = _chosen_time(options.time, roles)
     times = [] if clock is None else sorted({clock, *declared, *_twins(values, roles, rising, clock)})
-    signals = [k for k in range(len(values)) if k not in times and k not in counters]
-    signals = [k for k in signals if not (k == 0 and columns.dated)]
+    others = {*times, *counters, *[0] * columns.dated}
+    signals = [k for k in range(len(values)) if k not in others]
     require(signals, "it has no channel beside its time.")
     if clock is not None and _are_paired(values, roles.names, times):
         for k in times:
             roles.units[k] = roles.units[k] or roles.units[clock]
         for channel in signals:  # Times stand before their channels, or all of them after.
-            before, after = [k for k in times if k < channel], [k for k in times if k > channel]
-            roles.channels.setdefault(after[0] if times[-1] > signals[-1] else (before or after)[-1], []).append(
-                channel
-            )
+            following = bisect.bisect(times, channel)
+            own = times[following if times[-1] > signals[-1] else max(following - 1, 0)]
+            roles.channels.setdefault(own, []).append(channel)
     else:
         roles.channels[clock] = signals
         if clock is not None and options.time is None:
-            _require_one_time(values, roles, clock, [k for k in times[columns.dated :] if k + 1 in signals])
-    if unused := [k for k in range(len(values)) if k not in signals and k not in roles.channels]:
+            _require_one_time(
+                values, roles, clock, [k for k in times[columns.dated :] if k + 1 < len(values) and k + 1 not in others]
+            )
+    if unused := sorted(others - set(roles.channels)):
         note("these columns hold times or row numbers, and are not channels: %s.", roles.labels(unused))
-    if options.time is None and (doubtful := [k for k in rising if k in signals and not clocks.repeats(values[k])]):
+    if options.time is None and (doubtful := [k for k in rising if k not in others and not clocks.repeats(values[k])]):
         note(
             "these columns rise like time, but are read as channels: %s. --time names the time.", roles.labels(doubtful)
         )
     return roles
 
 
-def _declared_times(columns: Columns, roles: Roles, timeless: list[int]) -> list[int]:
+def _declared_times(columns: Columns, roles: Roles) -> list[int]:
     """The columns that their headings call time, the most trusted first."""
     ranks = {}
     for k, (name, unit) in enumerate(zip(roles.names, roles.units, strict=True)):
@@ -116,7 +122,7 @@ def _declared_times(columns: Columns, roles: Roles, timeless: list[int]) -> list
             ranks[k] = 3 if clocks.repeats(columns.values[k]) else 1
         elif fold(name) in headings.TIME_NAMES and (0 not in ranks.values() or rises(columns.values[k], True)):
             ranks[k] = 4 if clocks.lacks_unit(columns.values[k], name, unit) else 0
-        elif k in timeless and (units.are_compatible(unit, "s") or headings.mentions_time(name)):
+        elif _may_be_time(unit) and (units.are_compatible(unit, "s") or headings.mentions_time(name)):
             is_certain = unit and (k == 0 or fold(name) in headings.MAYBE_TIME_NAMES)
             if is_certain or rises(columns.values[k], is_expected=True):
                 ranks[k] = 5 if clocks.lacks_unit(columns.values[k], name, unit) else 2
@@ -139,12 +145,12 @@ def _undeclared_time(
     is_plain = len(rising) == 1 and own_rate and not clocks.lacks_unit(values[first], "", "")
     if leads or (is_plain and own_rate and np.isclose(rate or own_rate, own_rate, rtol=0.01)):
         if not (leads and own_rate):
-            note("column %r is taken for time. If it is a signal, pass --time=%s.", roles.label(first), NO_TIME)
+            note("column %r is taken for time. If it is a signal, pass --time=%s.", roles.label[first], NO_TIME)
         return first
     require(
         rate,
         f"no column is headed as time, but {roles.labels(rising)} could be it. If so, pass"
-        f' --time="{roles.label(first)} (s)", with the right unit. If all are signals, pass --time={NO_TIME} together'
+        f' --time="{roles.label[first]} (s)", with the right unit. If all are signals, pass --time={NO_TIME} together'
         " with --sample_rate.",
     )
     return None
@@ -154,7 +160,7 @@ def _chosen_time(choice: str, roles: Roles) -> int | None:
     """The column that `--time` names or numbers. A unit in brackets becomes that column's."""
     if fold(choice) == NO_TIME:
         return None
-    labels = [name if own else str(k + 1) for k, (name, own) in enumerate(zip(distinct(roles.names), roles.names))]  # noqa: B905
+    labels = roles.label
     for name, unit in ((choice, ""), headings.split_heading(choice)):
         positions = [str(k + 1) for k in range(len(labels))]
         if (found := NameIndex(labels).find(name)) or name in positions:
@@ -199,6 +205,10 @@ def _require_one_time(values: Arrays, roles: Roles, clock: int, leading: list[in
                 f"its columns {roles.labels([clock, k])} hold different times. If each is that of the channels after"
                 ' it, head both "time". If one is that of all channels, name it with --time.'
             )
+
+
+def _may_be_time(unit: str) -> bool:
+    return not units.is_known(unit) or units.are_compatible(unit, "s")
 
 
 def _counts_rows(values: np.ndarray, name: str, position: int) -> bool:

@@ -46,24 +46,36 @@ def parse_apart(parse: Callable[[Path], Parsed], path: Path, kind: str) -> Parse
     size = path.stat().st_size
     # The pool's pipe takes several times as long over large arrays as a private file does.
     with _turn, tempfile.TemporaryDirectory() if size > _PIPE_BYTES else contextlib.nullcontext() as folder:
+        worker, reply = psutil.Process(_worker_id()), None if folder is None else Path(folder, "reply")
+        used = sum(worker.cpu_times()[:2]), worker.memory_info().rss
+        limits = used[0] + SECONDS + SECONDS_PER_BYTE * size, used[1] + MEMORY + MEMORY_PER_BYTE * size
+        result = _pool(os.getpid()).submit(_parse, parse, path.absolute(), kind, reply)
         try:
-            worker, reply = psutil.Process(_worker_id()), None if folder is None else Path(folder, "reply")
-            most_seconds = sum(worker.cpu_times()[:2]) + SECONDS + SECONDS_PER_BYTE * size
-            most_memory = worker.memory_info().rss + MEMORY + MEMORY_PER_BYTE * size
-            result = _pool(os.getpid()).submit(_parse, parse, path.absolute(), kind, reply)
-            while futures.wait([result], _POLL_SECONDS).not_done:
-                with contextlib.suppress(psutil.NoSuchProcess):  # The pool reports a worker that has ended.
-                    is_late = sum(worker.cpu_times()[:2]) > most_seconds
-                    if is_late or worker.memory_info().rss > most_memory or psutil.virtual_memory().available < _SPARE:
-                        worker.kill()
-                        _pool.cache_clear()
-                        raise _damaged(kind, "its parser does not finish" if is_late else "it needs too much memory")
-            pickled = result.result()
-        except futures.BrokenExecutor:
+            _watch(worker, result, *limits, kind)
+        finally:
+            if not result.done():  # Past a limit, or the user has had enough.
+                _pool.cache_clear()
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    worker.kill()
+        if isinstance(result.exception(), futures.BrokenExecutor):
             _pool.cache_clear()
-            raise _damaged(kind, "its parser crashed") from None
+            raise _damaged(kind, "its parser crashed")
+        pickled = result.result()
         with reply.open("rb") if reply else io.BytesIO(pickled) as file:
             return pickle.load(file)
+
+
+def _watch(
+    worker: psutil.Process, result: futures.Future[bytes], most_seconds: float, most_memory: int, kind: str
+) -> None:
+    """Returns when the result is there, and raises when the worker passes a limit."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        while futures.wait([result], _POLL_SECONDS).not_done:
+            if sum(worker.cpu_times()[:2]) > most_seconds:
+                raise _damaged(kind, "its parser does not finish")
+            if worker.memory_info().rss > most_memory or psutil.virtual_memory().available < _SPARE:
+                raise _damaged(kind, "it needs too much memory")
+    futures.wait([result])  # The pool reports a worker that has ended.
 
 
 @functools.cache

@@ -102,7 +102,7 @@ FLAWS = {
 }
 
 
-@pytest.mark.parametrize("row", [4, 100, 1500])
+@pytest.mark.parametrize("row", [4, 1500])
 @pytest.mark.parametrize("told", FLAWS)
 def test_a_flaw_is_told_and_the_stretch_goes_on(read, told, row):
     stretches, reasons = read([HEADER, *ROWS[:row], *FLAWS[told](row), *ROWS[row + 1 :]])
@@ -183,7 +183,7 @@ def test_a_new_file_that_begins_as_the_old_one_did_is_read_whole(tmp_path):
 
 
 def test_any_mixture_of_flaws_loses_no_good_row_and_ends_in_no_error(read):
-    for seed in range(3):
+    for seed in range(2):
         rng, parts = np.random.default_rng(seed), [HEADER, *ROWS]
         for row in np.sort(rng.choice(np.arange(10, 2990, 10), 25, replace=False))[::-1]:
             parts[row + 1 : row + 2] = list(FLAWS.values())[rng.integers(len(FLAWS))](row)

@@ -54,7 +54,7 @@ def table_dialect(head: str, options: ReadOptions) -> Dialect:
     channels, scale, origin = sorted(k for own in roles.channels.values() for k in own), None, 0.0
     if clock is not None:
         stamps = np.asarray(columns.values[clock], np.float64)
-        scale = clocks.time_scale(stamps, roles.label(clock), roles.units[clock], rate)
+        scale = clocks.time_scale(stamps, roles.label[clock], roles.units[clock], rate)
         time = (stamps - scale[0]) / scale[1] if scale else np.zeros(1)
         if len(time) > 1 and (np.diff(time) >= 0).all() and (even_rate := clocks.rate_behind_rounding(time, rate)):
             scale, rate, origin = None, even_rate, time[0]
