@@ -7,9 +7,9 @@ from hvdc_jax.diagnosis.model import Model
 from hvdc_jax.diagnosis.monitoring import Alarm, Monitor
 from hvdc_jax.diagnosis.verdict import UNKNOWN
 from hvdc_jax.errors import require
-from hvdc_jax.files import PathLike
+from hvdc_jax.files import PathLike, as_path
 from hvdc_jax.formats.channel_map import ChannelMap, ChannelMapLike
-from hvdc_jax.formats.options import ReadKeywords, ReadOptions, as_path
+from hvdc_jax.formats.options import ReadKeywords, ReadOptions
 from hvdc_jax.formats.stream.events import Notice, Samples
 from hvdc_jax.formats.stream.source import read_stream
 

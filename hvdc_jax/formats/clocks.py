@@ -13,6 +13,8 @@ from hvdc_jax.formats.notes import note
 GIVE_RATE = "Give the sample rate with --sample_rate (sample_rate= in Python)"
 _MOSTLY = 0.8  # The share of a counter's steps that are one sample, where the rest are lost ones.
 _RARE = 0.1  # Up to this share, steps unlike the others are events or lost samples, and not rounding.
+_MORE_THAN_EVENTS = 0.6  # Of the steps, those that are 0. An event repeats a time once or twice, and not every time.
+_GRID_FREQUENCIES = (50, 60)
 _ROUNDING = 1.001  # How far apart, in last digits, the errors of printing can lie.
 _SERIAL_DATES = ((32_874, 73_051), (726_834, 767_011))  # From 1990 to 2100, in Excel and in MATLAB.
 _TAIL = 50  # Times that show the last printed digit.
@@ -77,11 +79,13 @@ def rate_behind_rounding(time: np.ndarray, rate: float | None) -> float | None:
     mean = np.polyfit(np.arange(len(time)), time - time[0], 1)[0] if mean > digit else _step_between_ticks(time, mean)
     candidates = (float(f"{1 / mean:.{digits}e}") for digits in range(9)) if mean > 0 else ()
     found = next((candidate for candidate in candidates if _fits(time, 1 / candidate, digit)), None)
-    if found and (not repeated or repeated > 0.6):  # An event repeats a time once or twice, and not every time.
+    # Without repeats the steps may be a solver's own, so the rate has to be a usual one, and hold for a while.
+    is_usual = found and len(time) >= _TAIL and any(found % frequency == 0 for frequency in _GRID_FREQUENCIES)
+    if found and (repeated > _MORE_THAN_EVENTS or (is_usual and not repeated)):
         note("its times have too few digits. They fit even samples at %g Hz, which is used.", found)
         return found
     require(
-        repeated <= 0.6,
+        repeated <= _MORE_THAN_EVENTS,
         "most of its times repeat, and they fit no even sample rate. Export them with more digits.",
     )
     require(

@@ -19,7 +19,7 @@ _NOTABLE_SKEW = 0.1  # Of a time step.
 # Writers take liberties with the dashes and the colon of "--- file type: DAT BINARY: 4214 ---".
 _SECTION = re.compile(rb"-[^\w\r\n-]*file[^\w\r\n]*type[^\w\r\n]*([a-z]{3})[^\r\n]*(?:\r\n?|\n)", re.I)
 
-Samples = tuple[np.ndarray, np.ndarray, np.ndarray]  # Time stamps (NaN if absent), analog counts, states.
+RawSamples = tuple[np.ndarray, np.ndarray, np.ndarray]  # Time stamps (NaN if absent), analog counts, states.
 
 
 def read_pair(cfg: Path, dat: Path, encoding: str | None, sample_rate: float | None) -> Recording:
@@ -90,7 +90,7 @@ def _recording(header: Header, data: bytes, sample_rate: float | None) -> Record
     return scaled(header, time, counts, states)
 
 
-def _binary(header: Header, data: bytes) -> Samples:
+def _binary(header: Header, data: bytes) -> RawSamples:
     analog = (DATA_TYPES[header.data_type], (len(header.analog),))
     status = ("u1", (2 * -(-len(header.status) // 16),))
     row = np.dtype([("number", "<u4"), ("stamp", "<u4"), ("analog", *analog), ("status", *status)])
@@ -107,7 +107,7 @@ def _binary(header: Header, data: bytes) -> Samples:
     return np.where(rows["stamp"] == _NO_STAMP, np.nan, rows["stamp"]), rows["analog"], states.view(np.int8)
 
 
-def _ascii(header: Header, data: bytes) -> Samples:
+def _ascii(header: Header, data: bytes) -> RawSamples:
     analog, width = len(header.analog), 2 + len(header.analog) + len(header.status)
     data = data.removeprefix(b"\xef\xbb\xbf").rstrip(b"\x1a\0 \r\n").replace(b",,", b",nan,")
     lines = [line for line in data.splitlines() if line.strip()]

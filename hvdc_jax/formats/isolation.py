@@ -27,7 +27,7 @@ _PIPE_BYTES = 2**18
 _POLL_SECONDS, _ORPHAN_SECONDS = 0.02, 0.25
 _turn = threading.Lock()
 
-Parsed = TypeVar("Parsed")
+Contents = TypeVar("Contents")
 
 
 @contextlib.contextmanager
@@ -41,7 +41,7 @@ def parsing(kind: str) -> Iterator[None]:
         raise _damaged(kind, " ".join(str(error).split())[:200] or type(error).__name__) from None
 
 
-def parse_apart(parse: Callable[[Path], Parsed], path: Path, kind: str) -> Parsed:
+def parse_apart(parse: Callable[[Path], Contents], path: Path, kind: str) -> Contents:
     """`parse(path)`, from a worker that is stopped if it passes its limits. `kind` names what the file should be."""
     size = path.stat().st_size
     # The pool's pipe takes several times as long over large arrays as a private file does.

@@ -3,13 +3,11 @@
 import dataclasses
 import math
 import numbers
-import os
 import re
 from collections.abc import Collection
-from pathlib import Path
 from typing import TypedDict
 
-from hvdc_jax.errors import InputError, require
+from hvdc_jax.errors import require
 
 NO_TIME = "none"
 
@@ -51,10 +49,3 @@ def require_positive(name: str, value: object) -> None:
         value is None or (isinstance(value, numbers.Real) and 0 < float(value) < math.inf),
         f"{name} must be a positive number, not {value!r:.60}.",
     )
-
-
-def as_path(value: object, name: str) -> Path:
-    """An argument that has to be a path."""
-    if not isinstance(value, str | os.PathLike):
-        raise InputError(f"{name} must be a path, not {type(value).__name__}.")
-    return Path(value)

@@ -8,11 +8,11 @@ import numpy as np
 from hvdc_jax.data.names import storable
 from hvdc_jax.data.recording import Recording, check_time
 from hvdc_jax.errors import InputError, require
-from hvdc_jax.files import PathLike
+from hvdc_jax.files import PathLike, as_path
 from hvdc_jax.formats import arrays, comtrade, folders, instruments, matlab, notes, numpy_files, pscad
 from hvdc_jax.formats.assembling import to_recording
 from hvdc_jax.formats.columns import Columns
-from hvdc_jax.formats.options import ReadOptions, as_path
+from hvdc_jax.formats.options import ReadOptions
 from hvdc_jax.formats.text import sheets, tabular
 
 _VARIABLE_READERS = {

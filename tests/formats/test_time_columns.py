@@ -127,6 +127,12 @@ def test_coarse_times_give_even_samples(read, rate, digits, is_given):
     np.testing.assert_allclose(np.diff(record.time), np.full(4999, 1 / rate), rtol=1e-6)
 
 
+@pytest.mark.parametrize("count", [5, 600])
+def test_a_solvers_alternating_steps_are_not_taken_for_rounding(read, count):
+    time = np.cumsum(np.resize([1e-4, 2e-4], count))
+    assert_reads(read("time,I", time, np.sin(3000 * time).round(6)), time, np.sin(3000 * time).round(6))
+
+
 def test_repeats_that_may_be_rounding_or_events_are_settled_by_the_rate(read):
     time = (np.arange(60) / 1200).round(3)
     with pytest.raises(InputError, match=r"--sample_rate=1200 .*--sample_rate=1000 "):

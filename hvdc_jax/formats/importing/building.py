@@ -17,14 +17,14 @@ from hvdc_jax.data.dataset import Dataset, Label, find_healthy
 from hvdc_jax.data.names import fold
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.errors import InputError, listed, require
-from hvdc_jax.files import PathLike
+from hvdc_jax.files import PathLike, as_path
 from hvdc_jax.formats.channel_map import ChannelMap, ChannelMapLike
 from hvdc_jax.formats.conform import TooSlow, conform
-from hvdc_jax.formats.importing import labelling, notes, standard
+from hvdc_jax.formats.importing import labelling, reporting, standard
 from hvdc_jax.formats.importing.labelling import Piece, Record
 from hvdc_jax.formats.importing.manifest import Entry, as_given, list_entries
 from hvdc_jax.formats.importing.shelf import Shelf, temporary_shelf
-from hvdc_jax.formats.options import ReadOptions, as_path, require_positive
+from hvdc_jax.formats.options import ReadOptions, require_positive
 from hvdc_jax.formats.read import read_recording
 
 
@@ -75,27 +75,27 @@ def import_recordings(
     require_positive("window", window)
     mapping = ChannelMap.of(channel_map, options.encoding)
     # Rate, channels and length are known only after the last file, so the samples wait on a shelf.
-    with notes.few_notes_of_a_kind(), temporary_shelf() as shelf:
+    with reporting.few_notes_of_a_kind(), temporary_shelf() as shelf:
         entries, problems = list_entries(source, options.encoding)
         healthy = _healthy_label(healthy, entries)
         parts = _each(entries, _part_reader(options, shelf), problems)
-        notes.refuse(source, [] if parts else problems)
+        reporting.refuse(source, [] if parts else problems)
         outlines = [part.outline for part in parts]
         channels = mapping.channels or standard.shared_channels(outlines)
         units = standard.usual_units(outlines, channels, mapping)
         rate = resample_to or standard.lowest_rate([p.typical_rate for p in parts], [p.slowest_rate for p in parts])
         pieces = _each(parts, lambda part: _conformed(part, channels, units, rate, mapping, shelf), problems)
-        notes.refuse(source, [] if pieces else problems)
+        reporting.refuse(source, [] if pieces else problems)
         lengths = [piece.samples for piece in pieces]
         length = standard.shortest_length(lengths, rate) if window is None else round(window * rate)
         require(length > 1, f"A window of {window} s holds under 2 samples at {rate:g} Hz. Give it in seconds.")
         plan = labelling.CuttingPlan(rate, length, healthy, crop, length_is_chosen=window is not None)
         cuts = _each(pieces, lambda piece: labelling.records_of(piece, plan), problems)
-        notes.refuse(source, problems)
+        reporting.refuse(source, problems)
         labelling.report(pieces, cuts, plan)
         data = _assemble([record for records in cuts for record in records], plan, channels, units)
-        notes.report_duplicates(data)
-        notes.report_given_away(data)
+        reporting.report_duplicates(data)
+        reporting.report_given_away(data)
     return data
 
 
@@ -113,7 +113,7 @@ def _each(items: Iterable[Item], step: Callable[[Item], Result], problems: list[
 
 def _healthy_label(healthy: Label | None, entries: Sequence[Entry]) -> str | None:
     labels = list(dict.fromkeys(entry.label for entry in entries))
-    notes.report_alike(labels)
+    reporting.report_alike(labels)
     if healthy is None:
         return None if (usual := find_healthy(None, labels)) is None else str(usual)
     name = unicodedata.normalize("NFC", str(healthy))

@@ -29,7 +29,7 @@ _OBJECT_VARIABLE, _OBJECTS = re.compile(r"[a-z]:\w"), "All calculations"
 
 
 @dataclasses.dataclass(frozen=True)
-class Header:
+class TableHeader:
     """Headings and units by position, empty where there is none, and the sample rate if a setting states it."""
 
     names: list[str]
@@ -44,7 +44,7 @@ def setting_kind(key: str) -> str | None:
     return next(kinds, "other" if key.endswith((":", "=")) else None)
 
 
-def read_header(above: Sequence[tuple[int, list[str]]], filled: list[int], width: int, separator: str) -> Header:
+def read_header(above: Sequence[tuple[int, list[str]]], filled: list[int], width: int, separator: str) -> TableHeader:
     """From the numbered rows above the data. `filled` are the positions of the columns of numbers."""
     rows = [_join_units(cells, width) if separator == sheets.WHITESPACE else cells for _, cells in above]
     rows = [[cells[0].lstrip("#% ") or cells[0], *cells[1:]] if cells else [""] for cells in rows]
@@ -66,13 +66,13 @@ def read_header(above: Sequence[tuple[int, list[str]]], filled: list[int], width
         )
         adjacent = [k for k in range(end - 1) if above[end - 1][0] - above[k][0] == end - 1 - k]
         names = _with_upper_rows(names, [rows[k] for k in adjacent], filled, separator)
-    header = Header(_padded(names, width), _padded(column_units, width), _stated_rate(rows))
+    header = TableHeader(_padded(names, width), _padded(column_units, width), _stated_rate(rows))
     for cells in rows[: end - bool(names)] + rows[end:]:
         _apply_units(header, cells, filled)
     return header
 
 
-def apply_side_settings(header: Header, settings: Sequence[Sequence[str]], columns: list[int]) -> None:
+def apply_side_settings(header: TableHeader, settings: Sequence[Sequence[str]], columns: list[int]) -> None:
     """Takes (key, value) pairs that stand to the left of a time and a channel, as Tektronix writes them."""
     stated = {setting_kind(key): value for key, value in reversed(settings)}
     channel = columns[-1]
@@ -129,7 +129,7 @@ def _spans_channels(cells: list[str], filled: list[int]) -> bool:
     return (len(cells) > filled[-1] or not cells[0]) and len(over_channels) >= max(1, min(2, len(filled) - 1))
 
 
-def _apply_units(header: Header, cells: list[str], filled: list[int]) -> None:
+def _apply_units(header: TableHeader, cells: list[str], filled: list[int]) -> None:
     """Fills in the units that a row outside the header gives: in order, for a channel that it names, or as CH1:V."""
     key, *values = [*joined.groups(), *cells[1:]] if (joined := _SETTING_IN_ONE_CELL.fullmatch(cells[0])) else cells
     names, kind, given = header.names, setting_kind(key), [value for value in values if value]

@@ -48,7 +48,7 @@ class TableLayout:
     filled: list[int]
     clock: int | None
     settings: list[int]
-    header: header.Header
+    header: header.TableHeader
 
 
 def find_table(candidates: list[Sheet], name: str | None = None) -> TableLayout:
