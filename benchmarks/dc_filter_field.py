@@ -27,7 +27,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 
 import hvdc_jax as hj
-from hvdc_jax.diagnosis.calibration import calibration_error
+from hvdc_jax.decision.calibration import calibration_error
 from hvdc_jax.plants.dc_filter.measurement import TRANSFORMER_CHANNELS
 from hvdc_jax.training.algebra import whitener
 

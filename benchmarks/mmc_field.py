@@ -21,7 +21,6 @@ import pandas as pd
 
 import hvdc_jax as hj
 from benchmarks import second_mmc
-from hvdc_jax.diagnosis.frames import threshold_of
 from hvdc_jax.study.robustness import load_bands
 
 _SEEDS = range(200, 205)  # Of 700 records each.
@@ -39,7 +38,7 @@ def verdicts(model: hj.Model, data: hj.Dataset) -> pd.DataFrame:
 
 def alarms(model: hj.Model, data: hj.Dataset, share: float = 1.0) -> list[list[Any]]:
     """At this share of the model's own threshold."""
-    watcher = hj.Monitor(model, data.sample_rate, share * threshold_of(model))
+    watcher = hj.Monitor(model, data.sample_rate, share * model.rule.threshold)
     return [watcher.step(watcher.start(), record[:, :9])[1] for record in data.signals]
 
 
@@ -92,7 +91,7 @@ def records(model: hj.Model, _: Any) -> None:
         named = (label == faults["label"]) & (time >= faults["first_exposure"])
         delay = 1e3 * (time - faults["first_exposure"]).where(named, np.inf)
         faults["prompt"] = named & (time - faults["onset"] <= 0.02)
-        print(f"stream, threshold {part * threshold_of(model):.1f}: median delay {delay.median():.2f} ms from exposure")
+        print(f"stream, threshold {part * model.rule.threshold:.1f}: median {delay.median():.2f} ms from exposure")
         print(f"  within 20 ms of onset: {share(faults['prompt'])}; by load: {by_load(faults, 'prompt')}")
         print(f"  named at all: {share(named)}; a wrong first alarm: {(label.notna() & ~named).sum()}")
     exact = hj.simulate("mmc_field", seed=206, records_per_class=100, capacitor_voltages=True, voltage_noise=0.0)
@@ -134,7 +133,7 @@ def hour(model: hj.Model, _: Any) -> None:
         raised = alarms(model, data, part)
         false = [sum(not alarm.reason for alarm in own) for own in raised]
         notices = collections.Counter(alarm.reason for own in raised for alarm in own if alarm.reason)
-        print(f"  threshold {part * threshold_of(model):.1f}: {sum(false)} false alarms", end="")
+        print(f"  threshold {part * model.rule.threshold:.1f}: {sum(false)} false alarms", end="")
         print(f" at {np.count_nonzero(false)} stations; notices {dict(notices)}")
 
 

@@ -14,7 +14,6 @@ import psutil
 
 import hvdc_jax as hj
 from benchmarks.measure import Options, Row, measured, operations
-from hvdc_jax.diagnosis import frames
 
 TARGET = 20
 _RATE = 50_000
@@ -29,11 +28,9 @@ def rows(options: Options) -> Iterator[Row]:
     )
     # A healthy cycle over and over, and then the rest of its record with the fault.
     stream = np.concatenate([np.tile(faulty[: _RATE // 50], (50 * seconds, 1)), faulty])
-    watcher, (hop, reach) = hj.Monitor(model, _RATE), frames.sizes(model)
-    second = np.zeros((len(frames.lead(model)) + reach + 999 * hop, 9), np.float32)
-    work = seconds * operations(
-        lambda x: frames.frames_of(model.network, model.method.preprocessing, model.variables, x), second
-    )
+    watcher, framing = hj.Monitor(model, _RATE), model.rule.framing(model)
+    second = np.zeros((framing.lead + framing.reach + 999 * framing.hop, 9), np.float32)
+    work = seconds * operations(lambda x: model.rule.frames(model, x), second)
     with tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder, "model"))
         cells = [",".join(f"{value:.4f}" for value in row) for row in faulty]

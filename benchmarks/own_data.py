@@ -14,7 +14,7 @@ import numpy as np
 
 import hvdc_jax as hj
 from hvdc_jax.data.splits import folds
-from hvdc_jax.diagnosis.calibration import calibration_error
+from hvdc_jax.decision.calibration import calibration_error
 
 
 def broken(record: np.ndarray, sensors: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray]]:

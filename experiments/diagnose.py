@@ -16,7 +16,7 @@ from hvdc_jax.experiments import cli
 from hvdc_jax.report import images
 
 if TYPE_CHECKING:
-    from hvdc_jax.diagnosis.verdict import Verdict
+    from hvdc_jax.decision.verdict import Details, Verdict
 
 COMMAND = cli.Command(__doc__, arguments="FILE")
 MODEL = COMMAND.text("model", "The folder that `train` wrote.", required=True)
@@ -53,7 +53,7 @@ def main(arguments: list[str]) -> int:
         if JSON.value:
             cli.print_rows([{"file": file} | verdict.to_dict()], True)
         else:
-            print(_line(widths, file, *_cells(verdict)), flush=True)
+            print(_line(widths, file, *_cells(verdict)), *_further_lines(verdict), sep="\n  ", flush=True)
         if plots:
             hj.plot_verdict(model, verdict, plots[file], OVERWRITE.value)
     return int(failed)
@@ -73,17 +73,31 @@ def _plot_paths(files: list[str], target: Path) -> dict[str, Path]:
 def _cells(verdict: "Verdict") -> tuple[str, str, str, str]:
     others = ", ".join(f"{label} {chance:.3f}" for label, chance in verdict.runners_up)
     if verdict.details:
-        told = (
-            f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}"
-            for name, value in verdict.details.items()
-        )
-        others = f"{', '.join(told)}; {others}"
+        others = f"{_details_text(verdict.details)}; {others}"
     confidence = f"{verdict.confidence:.3f}" if verdict.known else "-"
     return (
         str(verdict.label),
         confidence,
         f"{verdict.start:.3f} to {verdict.end:.3f}",
         verdict.reason or others,
+    )
+
+
+def _further_lines(verdict: "Verdict") -> list[str]:
+    """The findings that the verdict's own line leaves out, and what was corrected or not checked."""
+    return [
+        *(
+            f"at {one.time:.3f} s: {one.label}, confidence {one.confidence:.3f} {_details_text(one.details)}".rstrip()
+            for one in verdict.findings[verdict.known :]
+        ),
+        *(f"note: {note}" for note in verdict.notes),
+        *(f"not checked: {what}" for what in verdict.not_checked),
+    ]
+
+
+def _details_text(details: "Details") -> str:
+    return ", ".join(
+        f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}" for name, value in details.items()
     )
 
 

@@ -31,7 +31,10 @@ def main(_: list[str]) -> None:
     model = hj.train(data, method, config.seed, sample_rate=SAMPLE_RATE.value)
     model.save(OUT.value, OVERWRITE.value)
     row = {"model": OUT.value, "method": method.name, "records": len(data), "classes": len(data.classes)}
-    cli.print_rows([row | {"cross_validated_accuracy": model.calibration.accuracy}], JSON.value)
+    untested = list(model.calibration.never_held_out) or None
+    cli.print_rows(
+        [row | {"cross_validated_accuracy": model.calibration.accuracy, "never_held_out": untested}], JSON.value
+    )
 
 
 def run() -> None:

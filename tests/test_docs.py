@@ -15,9 +15,9 @@ from tests.commands import ROOT, blocks, run
 from tests.toys import three_phase, write_csv
 
 
-def run_python(page):
+def run_python(page, count=None):
     names = {"__name__": "example"}
-    exec(compile("\n".join(blocks(page, "python")), page, "exec"), names)
+    exec(compile("\n".join(blocks(page, "python")[:count]), page, "exec"), names)
     return names
 
 
@@ -45,7 +45,7 @@ def test_adding_a_module_to_a_sweep(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(table, "METHODS", dict(table.METHODS))
     three_phase(aligned=False).save("mine.h5")
-    assert run_python("docs/own-method.md")["results"].summary().set_index("method")["accuracy"]["tiny"] > 0.9
+    assert run_python("docs/own-method.md", 1)["results"].summary().set_index("method")["accuracy"]["tiny"] > 0.9
     assert hj.evaluate_sweep("runs/tiny")["agrees"].all()
 
 

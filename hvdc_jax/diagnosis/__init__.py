@@ -1,1 +1,1 @@
-"""The trained model: checkpoint, calibration and verdicts."""
+"""The trained model: training it, storing it, and running it on recordings and streams."""

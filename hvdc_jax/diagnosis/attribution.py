@@ -1,16 +1,12 @@
 """Which channels and times decided a verdict."""
 
-import functools
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy import ndimage, signal
 
 from hvdc_jax.diagnosis.model import Model
-from hvdc_jax.training.method import record_logits
-from hvdc_jax.training.preprocessing import Preprocessing
-from hvdc_jax.training.task import Variables
+from hvdc_jax.trees import Variables
 
 _SPANS = 50
 _PIECES = 4
@@ -19,23 +15,22 @@ _PIECES = 4
 def attribution(model: Model, signals: np.ndarray, target: int) -> np.ndarray:
     """[time, channel] shares, summing to 1, of the evidence for a class in one record.
 
-    It is the slope of the class's log-odds, times the signal's distance from what the model takes as usual,
-    smoothed over about a fiftieth of the record.
+    It is gradient times input: the gradient of the class's log-odds, times the signal's distance from what the
+    model takes as usual, smoothed over about a fiftieth of the record.
     """
-    from scipy import ndimage
 
-    preprocessing = model.method.preprocessing
-    window = min(model.window, len(signals) // preprocessing.decimation)  # A causal model takes shorter records too.
-    slope = np.asarray(_slope(model.network, preprocessing, window, model.variables, signals, target), float)
+    def log_odds(variables: Variables, signals: jax.Array) -> jax.Array:
+        logits = model.apply(variables, signals)
+        return logits[target] - jax.nn.logsumexp(jnp.where(jnp.arange(len(logits)) == target, -jnp.inf, logits))
+
+    gradient = np.asarray(jax.grad(log_odds, argnums=1)(model.variables, signals), float)
     usual = _usual(model, signals, target)
-    size = np.abs(ndimage.gaussian_filter1d(slope * (signals - usual), len(signals) / _SPANS, axis=0))
+    size = np.abs(ndimage.gaussian_filter1d(gradient * (signals - usual), len(signals) / _SPANS, axis=0))
     return size / (size.sum() or 1)
 
 
 def _usual(model: Model, signals: np.ndarray, target: int) -> np.ndarray:
     """What to compare a record with: for a fault, a healthy record brought into step with it piece by piece."""
-    from scipy import signal
-
     envelope = model.require_calibrated()
     if envelope.healthy is None or model.classes[target] == model.healthy or len(signals) < _PIECES:
         return envelope.centre if envelope.template is None else envelope.template
@@ -48,19 +43,3 @@ def _usual(model: Model, signals: np.ndarray, target: int) -> np.ndarray:
         start = signal.oaconvolve(envelope.healthy, wave[::-1], mode="valid", axes=0).sum(axis=1).argmax()
         pieces.append(envelope.healthy[start : start + len(piece)])
     return np.concatenate(pieces)
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def _slope(
-    network: Any,
-    preprocessing: Preprocessing,
-    window: int,
-    variables: Variables,
-    signals: jax.Array,
-    target: int,
-) -> jax.Array:
-    def log_odds(signals: jax.Array) -> jax.Array:
-        scores = record_logits(network, preprocessing, window, variables, signals)
-        return scores[target] - jax.nn.logsumexp(jnp.where(jnp.arange(len(scores)) == target, -jnp.inf, scores))
-
-    return jax.grad(log_odds)(signals)

@@ -2,18 +2,34 @@
 
 import functools
 import math
-from typing import Any
+from typing import Protocol
 
 import jax
 import numpy as np
 
-from hvdc_jax.diagnosis.novelty import Envelope, Trait
+from hvdc_jax.decision.calibration import Calibration
+from hvdc_jax.decision.novelty import Envelope, Trait
+from hvdc_jax.decision.rule import Rule, Trained
 from hvdc_jax.errors import listed
 from hvdc_jax.training import minibatch
-from hvdc_jax.training.method import window_scores
+from hvdc_jax.training.forward import window_scores
+from hvdc_jax.training.method import Method
 
 
-def check(model: Any) -> None:
+class Stored(Trained, Protocol):
+    """A `Model`, as far as storing and checking it go."""
+
+    @property
+    def method(self) -> Method: ...
+    @property
+    def rule(self) -> Rule: ...
+    @property
+    def calibration(self) -> Calibration | None: ...
+    @property
+    def window(self) -> int: ...
+
+
+def check(model: Stored) -> None:
     """Checks a `Model` without running its network."""
     _check_description(model)
     _check_network(model)
@@ -21,20 +37,21 @@ def check(model: Any) -> None:
         _check_envelope(model.envelope, model.samples, len(model.channels))
 
 
-def _check_description(model: Any) -> None:
+def _check_description(model: Stored) -> None:
     classes, channels = model.classes, model.channels
     is_list = classes.ndim == 1 and classes.dtype.kind in "Uiufb"
     _expect(is_list and len(set(classes.tolist())) == len(classes), "its classes are not a list of distinct labels")
     _expect(model.healthy is None or model.healthy in classes.tolist(), "its healthy label is not among its classes")
     _expect(all(isinstance(text, str) for text in channels + model.units), "its channels and units are not all text")
     _expect(len(channels) == len(model.units), f"it names {len(channels)} channels and {len(model.units)} units")
-    for name in ("sample_rate", "samples", "temperature"):
-        value, kinds = getattr(model, name), (int,) if name == "samples" else (int, float)
+    sizes = {"sample_rate": model.sample_rate, "samples": model.samples, "temperature": model.rule.temperature}
+    for name, value in sizes.items():
+        kinds = (int,) if name == "samples" else (int, float)
         _expect(type(value) in kinds and 0 < value < math.inf, f"its {name} is {value!r}")
     _expect(model.window > 0, "its records are shorter than its decimation")
 
 
-def _check_network(model: Any) -> None:
+def _check_network(model: Stored) -> None:
     network, variables, channels = model.network, model.variables, len(model.channels)
     by_channel, by_sample = (channels,), (model.window, channels)
     allowed: dict[str, list] = {
@@ -53,7 +70,7 @@ def _check_network(model: Any) -> None:
     # Flax ignores weights that it does not need. Only the usual fit is known to store no others on purpose.
     if model.method.fit is minibatch.fit:
         needed = jax.eval_shape(lambda x: network.init(jax.random.key(0), x, train=False), window)
-        spare = variables.get("params", {}).keys() - needed.get("params", {}).keys()
+        spare = variables["network"].get("params", {}).keys() - needed.get("params", {}).keys()
         _expect(not spare, f"its arrays do not fit its settings, which have no use for {listed(sorted(spare))}")
 
 

@@ -1,29 +1,43 @@
 """Training one model for use: the fit on all records, its calibration and its envelope."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
-from hvdc_jax import runtime
 from hvdc_jax.data import splits
-from hvdc_jax.data.dataset import Dataset
-from hvdc_jax.diagnosis.calibration import calibrate
+from hvdc_jax.data.dataset import Dataset, as_dataset
+from hvdc_jax.decision.baseline import Baseline
+from hvdc_jax.decision.calibration import Calibration, fit_temperature
+from hvdc_jax.decision.novelty import Envelope, records_of
+from hvdc_jax.decision.rule import healthy_index
 from hvdc_jax.diagnosis.model import Model
-from hvdc_jax.diagnosis.novelty import Envelope
-from hvdc_jax.errors import require
+from hvdc_jax.errors import InputError, listed, require
+from hvdc_jax.files import PathLike
 from hvdc_jax.methods import table
-from hvdc_jax.settings import whole_number
-from hvdc_jax.training.batches import Job, Trainer
-from hvdc_jax.training.method import Method, record_scores
+from hvdc_jax.settings import like, whole_number
+from hvdc_jax.training.batches import Job, Outcome, Trainer
+from hvdc_jax.training.forward import record_scores
+from hvdc_jax.training.method import Method
 
 _FOLDS = 5
+_OUTLIER = 1e4  # A record's peak this many times the usual one is no measurement.
+_logger = logging.getLogger("hvdc_jax")
+
+
+class Trial(NamedTuple):
+    """A finished model, records that it has not seen, and its uncalibrated [record, class] logits of them."""
+
+    model: Model
+    rows: np.ndarray
+    logits: np.ndarray
 
 
 def train(
-    data: Dataset,
+    data: Dataset | PathLike,
     method: str | Method | None = None,
     seed: int = 0,
     *,
@@ -34,7 +48,7 @@ def train(
     """Trains on every record. Up to five more fits, on cross-validation folds, calibrate the confidence.
 
     Args:
-        data: The labelled records.
+        data: The labelled records, or their file.
         method: A name from the table of methods, or a `Method`. The default suits users' own data.
         seed: Of the initial weights, the batches and the folds.
         settings: Changes to the method's settings, such as {"epochs": 10}. Of several learning rates or
@@ -42,54 +56,111 @@ def train(
         sample_rate: In Hz. Resamples the records first, which makes a model for a slower recorder.
         progress: Whether to show a progress bar on standard error.
     """
-    chosen = table.resolve(method or table.DEFAULT, settings)
+    data, seed = as_dataset(data), whole_number("seed", seed, least=0)
+    chosen = table.resolve(table.DEFAULT if method is None else method, settings)
     if sample_rate is not None:
-        data = data.resampled(sample_rate)
-    folds = splits.folds(data, _FOLDS, whole_number("seed", seed, least=0))[: chosen.folds]
+        data = data.resampled(like(1.0, sample_rate, "sample_rate"))
+    folds = splits.folds(data, _FOLDS, seed)[: chosen.folds]
     require(
         folds,
         "No record can be held out to calibrate the confidence: a class needs 2 records that are neither"
         " duplicates nor of one group. Add records.",
     )
-    model, logits = _fit(data, chosen, seed, folds, progress)
-    held_out = np.concatenate([scores[fold.test] for scores, fold in zip(logits, folds, strict=True)])
+    fits = _fits(data, chosen, seed, [np.arange(len(data)), *(fold.train for fold in folds)], progress)
+    traits = Traits.of(data, chosen.rule.aligned)
+    model = traits.finished(next(fits)[0], np.arange(len(data)))
+    trials = (
+        Trial(traits.finished(fold_model, fold.train), fold.test, record_scores(outcome.scores)[fold.test])
+        for fold, (fold_model, outcome) in zip(folds, fits, strict=True)
+    )
+    return calibrated(model, data, trials)
+
+
+def fit_once(data: Dataset, method: Method, seed: int, progress: bool = False) -> Model:
+    """The weights that `train` gives, with nothing calibrated."""
+    return next(_fits(data, method, whole_number("seed", seed, least=0), [np.arange(len(data))], progress))[0]
+
+
+class Traits(NamedTuple):
+    """The traits of a data set's records, measured once for every fit's envelope and baseline."""
+
+    data: Dataset
+    envelope: Envelope
+    of_all: np.ndarray
+    baseline: Baseline
+    of_healthy: np.ndarray
+
+    @classmethod
+    def of(cls, data: Dataset, aligned: bool) -> "Traits":
+        envelope = Envelope.unfitted(data, aligned)
+        of_all = np.array([envelope.traits(record) for record in records_of(data)])
+        baseline = Baseline.unfitted(envelope.spanning(of_all).levels()[1], data.units)
+        healthy = np.flatnonzero(data.labels == data.healthy)
+        return cls(
+            data, envelope, of_all, baseline, np.array([baseline.traits(one) for one in records_of(data, healthy)])
+        )
+
+    def finished(self, model: Model, rows: np.ndarray) -> Model:
+        """A model that was trained on these rows, with all else that follows from them."""
+        healthy = self.of_healthy[np.isin(np.flatnonzero(self.data.labels == self.data.healthy), rows)]
+        return dataclasses.replace(
+            model,
+            rule=model.rule.fitted(model, self.data, rows),
+            envelope=self.envelope.spanning(self.of_all[rows]),
+            baseline=self.baseline.spanning(healthy) if len(healthy) else None,
+        )
+
+
+def calibrated(model: Model, data: Dataset, trials: Iterable[Trial]) -> Model:
+    """The model with the numbers that follow from its rule's decisions on held-out records."""
+    rows, logits, decisions = [], [], []
+    for trial in trials:
+        rows += trial.rows.tolist()
+        logits += list(trial.logits)
+        records = zip(records_of(data, trial.rows), trial.logits.astype(np.float64), strict=True)
+        decisions += [trial.model.rule.decide(trial.model, *record) for record in records]
+    targets, answers = data.targets[rows], np.array([decision.answer.target for decision in decisions])
+    is_known = np.array([not decision.reason for decision in decisions])
+    rated = is_known | ~is_known.any()  # "unknown" has no confidence to calibrate.
+    temperature = fit_temperature(np.array(logits)[rated], answers[rated], targets[rated])
+    untested = tuple(np.delete(data.classes, np.unique(targets)).tolist())
+    if untested:
+        _logger.warning(
+            "%s: never held out, so the accuracy is unknown. A class needs 2 records that are neither duplicates nor"
+            " of one group, such as windows of one file.",
+            listed(map(repr, untested)),
+        )
     return dataclasses.replace(
         model,
-        calibration=calibrate(held_out, data.targets[np.concatenate([fold.test for fold in folds])]),
-        envelope=Envelope.fit(_sample(data), chosen.aligned),
+        rule=model.rule.calibrated(temperature, np.array(logits) / temperature, targets, healthy_index(data)),
+        calibration=Calibration(float(np.mean(is_known & (answers == targets))), len(rows), untested),
     )
 
 
-def fit_once(data: Dataset, method: Method, seed: int) -> Model:
-    """The weights that `train` gives, without calibration or envelope."""
-    return _fit(data, method, whole_number("seed", seed, least=0), [], progress=False)[0]
-
-
-def _sample(data: Dataset) -> Dataset:
-    """All records or, if they are too big to hold, as many as fit, evenly spread within each class."""
-    if not runtime.is_large(data.signals.nbytes):
-        return data
-    step = -(-4 * data.signals.nbytes // runtime.available_memory())
-    return data.select(
-        np.sort(np.concatenate([np.flatnonzero(data.labels == label)[::step] for label in data.classes]))
-    )
-
-
-def _fit(
-    data: Dataset, method: Method, seed: int, folds: list[splits.Split], progress: bool
-) -> tuple[Model, list[np.ndarray]]:
-    """The model of all records, and each fold's [record, class] logits."""
-    rows = [np.arange(len(data)), *(fold.train for fold in folds)]
-    jobs = [Job(*job) for job in zip(rows, np.random.SeedSequence(int(seed)).spawn(len(rows)), strict=True)]
-    logits: list[np.ndarray] = []
+def _fits(
+    data: Dataset, method: Method, seed: int, rows: Sequence[np.ndarray], progress: bool
+) -> Iterator[tuple[Model, Outcome]]:
+    """A model for each set of training rows."""
+    jobs = [Job(*job) for job in zip(rows, np.random.SeedSequence(seed).spawn(len(rows)), strict=True)]
     with tqdm(total=len(jobs), desc=f"Training {method.name}", unit="fit", disable=not progress, delay=2) as bar:
         for chunk in Trainer(method, data).run(jobs, most_rows=len(data)):
-            require(
-                not any(outcome.diverged for outcome in chunk),
-                f"Training {method.name} diverged. Lower its learning_rate, or choose another method.",
-            )
-            if not logits:
-                model = Model.of(method.configured(chunk[0].chosen), chunk[0].variables(), data)
-            logits += [record_scores(outcome.scores) for outcome in chunk]
             bar.update(len(chunk))
-    return model, logits[1:]
+            for outcome in chunk:
+                if outcome.diverged:
+                    raise InputError(f"Training {method.name} diverged. {_advice(method, data)}")
+                yield Model.of(method.configured(outcome.chosen), outcome.variables(), data), outcome
+
+
+def _advice(method: Method, data: Dataset) -> str:
+    """What to do about a fit that diverged."""
+    peaks = np.array([np.abs(record).max(axis=0) for record in records_of(data)], np.float64)
+    excess = peaks / (np.median(peaks, axis=0) + 1)
+    if excess.max() > _OUTLIER or peaks.max() ** 2 > np.finfo(np.float32).max:
+        row, channel = np.unravel_index(excess.argmax(), excess.shape)
+        return (
+            f"Record {row} reaches {peaks[row, channel]:.3g} in channel {data.channels[channel]!r}. Check its units,"
+            " and whether that is an instrument's mark for overload."
+        )
+    if "training" in method.groups_with("learning_rate"):
+        return "Lower its learning_rate, or choose another method."
+    return "Choose another scaling, or another method."

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from typing import Unpack
 
-from hvdc_jax.diagnosis.model import Model
+from hvdc_jax.decision.verdict import UNKNOWN
+from hvdc_jax.diagnosis.model import Model, as_model
 from hvdc_jax.diagnosis.monitoring import Alarm, Monitor
-from hvdc_jax.diagnosis.verdict import UNKNOWN
-from hvdc_jax.errors import require
 from hvdc_jax.files import PathLike, as_path
 from hvdc_jax.formats.channel_map import ChannelMap, ChannelMapLike
 from hvdc_jax.formats.options import ReadKeywords, ReadOptions
@@ -15,7 +14,7 @@ from hvdc_jax.formats.stream.source import read_stream
 
 
 def monitor(
-    model: Model,
+    model: Model | PathLike,
     source: PathLike,
     channel_map: ChannelMapLike = None,
     wait: bool = False,
@@ -32,7 +31,7 @@ def monitor(
         threshold: In place of the model's own.
         reading: `sample_rate`, `encoding`, `table` and `time`, as for `read_recording`.
     """
-    require(isinstance(model, Model), f"Expected a Model, not {type(model).__name__}. Model.load(path) opens one.")
+    model = as_model(model)
     path, options = as_path(source, "The stream"), ReadOptions(**reading)
     channels, units = Monitor(model, threshold=threshold).inputs
     events = read_stream(path, channels, units, ChannelMap.of(channel_map, options.encoding), options, wait)

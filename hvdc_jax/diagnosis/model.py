@@ -2,32 +2,34 @@
 
 import dataclasses
 import functools
-import math
-from typing import TYPE_CHECKING, Any
+import os
+from collections.abc import Mapping
 
+import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import special
 
+from hvdc_jax.data import blocks
 from hvdc_jax.data.dataset import Dataset, Label, as_signals, check_finite
 from hvdc_jax.data.recording import Recording
-from hvdc_jax.diagnosis import single, storage
-from hvdc_jax.diagnosis.calibration import Calibration, probabilities
-from hvdc_jax.diagnosis.novelty import Envelope
+from hvdc_jax.decision.baseline import Baseline
+from hvdc_jax.decision.calibration import Calibration
+from hvdc_jax.decision.novelty import Envelope
+from hvdc_jax.decision.rule import Rule
+from hvdc_jax.decision.verdict import Details, Verdict
+from hvdc_jax.diagnosis import storage
 from hvdc_jax.errors import InputError, require
 from hvdc_jax.files import PathLike
-from hvdc_jax.models.softmax import Softmax
-from hvdc_jax.training.method import Method, record_scores, window_scores
-from hvdc_jax.training.preprocessing import Scaling
-from hvdc_jax.training.task import Variables
-
-if TYPE_CHECKING:
-    from hvdc_jax.diagnosis.verdict import Verdict
-    from hvdc_jax.formats.channel_map import ChannelMapLike
-
-_BLOCK_BYTES = 2**25  # The most that goes to the device at once.
-_window_scores = jax.jit(window_scores, static_argnums=(0, 1))
+from hvdc_jax.formats.channel_map import ChannelMap, ChannelMapLike
+from hvdc_jax.formats.read import read_recording
+from hvdc_jax.training import forward
+from hvdc_jax.training.method import Method
+from hvdc_jax.training.preprocessing import Preprocessing, Scaling
+from hvdc_jax.trees import Variables
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -36,15 +38,17 @@ class Model:
 
     Attributes:
         method: The method, with the settings that it was trained with.
-        variables: The network's variables and the fitted scaling.
-        classes: The labels, in the order of `predict_proba`'s columns.
+        variables: The fitted scaling and the network's variables, for `apply`.
+        classes: The labels, in the order of the logits.
         channels: The channels that it takes, in order.
         units: Their units.
         sample_rate: In Hz.
         samples: The length of the training records.
         healthy: The label that means "no fault", if there is one.
-        calibration: From cross-validation on the training records. A sweep's checkpoints have none.
-        envelope: What the training records looked like. A sweep's checkpoints have none.
+        rule: The method's way of deciding, with this model's numbers.
+        calibration: From cross-validation on the training records. A sweep's checkpoints lack it and the next two.
+        envelope: What the training records looked like.
+        baseline: What the healthy ones looked like, if there were any.
     """
 
     method: Method
@@ -55,23 +59,16 @@ class Model:
     sample_rate: float
     samples: int
     healthy: Label | None
+    rule: Rule
     calibration: Calibration | None = None
     envelope: Envelope | None = None
+    baseline: Baseline | None = None
 
     @classmethod
     def of(cls, method: Method, variables: Variables, data: Dataset) -> "Model":
-        """The model that variables trained on `data` make."""
-        samples = data.signals.shape[1]
-        return cls(
-            method.adapted(data),
-            variables,
-            data.classes,
-            data.channels,
-            data.units,
-            data.sample_rate,
-            samples,
-            data.healthy,
-        )
+        """The model that variables trained on `data` make, before it is calibrated."""
+        method, layout = method.adapted(data), (data.channels, data.units, data.sample_rate, data.signals.shape[1])
+        return cls(method, variables, data.classes, *layout, data.healthy, method.rule)
 
     @classmethod
     def load(cls, path: PathLike) -> "Model":
@@ -80,40 +77,76 @@ class Model:
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Writes a folder with an Orbax checkpoint."""
-        storage.write(path, self.__getstate__(), overwrite)
+        storage.write(path, self, overwrite)
+
+    def apply(self, variables: Variables, signals: jax.Array | np.ndarray) -> jax.Array:
+        """Calibrated [..., class] logits of raw [..., time, channel] signals. Pure, for `jit`, `grad` and `vmap`."""
+        signals = jnp.asarray(signals, jnp.float32)
+        require(
+            signals.ndim > 1 and signals.shape[-1] == len(self.channels),
+            f"The model takes [..., time, channel] signals of {len(self.channels)} channels, not {signals.shape}.",
+        )
+        self._check_length(signals.shape[-2], self.rule.shortest(self))
+        records = signals.reshape(-1, *signals.shape[-2:])
+        logits = _logits(
+            self.network, self.method.preprocessing, self.window, variables, records, self.rule.temperature
+        )
+        return logits.reshape(*signals.shape[:-2], -1)
 
     def predict(self, signals: ArrayLike) -> np.ndarray:
-        """The label of each [time, channel] record. Unlike `diagnose`, it never answers "unknown"."""
-        return self.classes[self._logits(signals).argmax(axis=-1)]
+        """The likeliest label of each [time, channel] record. Unlike `diagnose`, it never answers "unknown"."""
+        return self.classes[self.predict_proba(signals).argmax(axis=-1)]
 
     def predict_proba(self, signals: ArrayLike) -> np.ndarray:
         """[record, class] probabilities for [record, time, channel] signals in the model's units."""
-        return probabilities(self._logits(signals), self.temperature)
+        chances = special.softmax(self.logits(self._records(signals)), axis=1)
+        return chances[0] if self._is_lone(signals) else chances
 
     def details(self, signals: ArrayLike) -> pd.DataFrame:
         """A row per record: `label`, `confidence`, and what else the method tells, such as `switch` or `position`."""
-        chances = np.atleast_2d(self.predict_proba(signals))
-        labels = self.classes[chances.argmax(axis=-1)]
-        records = as_signals(np.reshape(signals, (len(labels), -1, len(self.channels))))
-        size = max(_BLOCK_BYTES // 8 // records[0].nbytes, 1)
-        blocks = [self.details_of(records[k : k + size], labels[k : k + size]) for k in range(0, len(labels), size)]
-        table = pd.DataFrame({"label": labels, "confidence": chances.max(axis=-1)})
-        return table.join(pd.concat(map(pd.DataFrame, blocks), ignore_index=True))
+        records = self._records(signals)
+        chances = self.predict_proba(records)
+        table = pd.DataFrame({"label": self.classes[chances.argmax(axis=1)], "confidence": chances.max(axis=1)})
+        return table.join(self.details_for(records, table["label"].to_numpy()))
 
-    def details_of(self, records: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
-        """The method's further answers for records with these labels, as a column by name."""
-        if self.method.details is None:
-            return {}
-        scaling = Scaling(**jax.device_get(self.variables["scaling"]))
-        weights = {name: part for name, part in self._placed.items() if name != "scaling"}
-        inputs = scaling(self.method.preprocessing.decimate(records))
-        return dict(self.method.details(self.network, weights, inputs, labels))
+    def diagnose(self, recording: Recording | PathLike | np.ndarray, channel_map: ChannelMapLike = None) -> Verdict:
+        """The verdict on a recording or its file, whose channels, units and sample rate are converted.
 
-    def diagnose(self, recording: "Recording | PathLike", channel_map: "ChannelMapLike" = None) -> "Verdict":
-        """The verdict on a recording, or on its file. Channels, units and sample rate are converted."""
-        from hvdc_jax.diagnosis.verdict import diagnose
+        A [time, channel] array must be in the model's own.
+        """
+        self.require_calibrated()
+        return self.rule.diagnose(self, self._recording(recording), ChannelMap.of(channel_map))
 
-        return diagnose(self, recording, channel_map)
+    def logits(self, records: np.ndarray) -> np.ndarray:
+        """What `apply` gives for any number of [record, time, channel] signals, in float64."""
+        parts = [
+            np.asarray(self.apply(self._placed, _padded(block)))[: len(block)] for _, block in blocks.each(records)
+        ]
+        logits = np.concatenate(parts, dtype=np.float64)
+        require(np.isfinite(logits.max(axis=-1)).all(), "The signals are too large for this model. Check their units.")
+        return logits
+
+    def details_for(self, records: np.ndarray, labels: np.ndarray) -> pd.DataFrame:
+        """What else the method tells of [record, time, channel] signals, given their labels."""
+        parts = (
+            pd.DataFrame(self._details(block, labels[span]), range(len(block))) for span, block in blocks.each(records)
+        )
+        return pd.concat(parts, ignore_index=True)
+
+    def details_at(self, record: np.ndarray, label: Label, start: float) -> Details:
+        """The details that apply to one [time, channel] record, whose first sample is at the time `start`."""
+        columns = self._details(np.nan_to_num(record)[None], np.array([label]))
+        told = {name: np.asarray(column).tolist()[0] for name, column in columns.items()}
+        times = {target.name for target in self.method.targets.declared if target.is_time}
+        return {
+            name: round(value + start, 9) if name in times else value
+            for name, value in told.items()
+            if not pd.isna(value)
+        }
+
+    def scaled(self, signals: jax.Array) -> jax.Array:
+        """Raw [record, time, channel] signals as the network takes them."""
+        return _scaled(self.method.preprocessing, self.variables["scaling"], signals)
 
     def require_calibrated(self) -> Envelope:
         """The envelope, which `diagnose` cannot do without."""
@@ -122,83 +155,103 @@ class Model:
         return self.envelope
 
     @functools.cached_property
-    def network(self) -> Any:
-        """The linen module that `variables` belong to."""
+    def network(self) -> nn.Module:
+        """The linen module. It takes `scaled` signals and `variables["network"]`; `apply` takes raw ones."""
         return self.method.network(len(self.classes))
 
     @property
-    def temperature(self) -> float:
-        """What the logits are divided by."""
-        return self.calibration.temperature if self.calibration else 1.0
+    def decimation(self) -> int:
+        """The raw samples in each of the network's."""
+        return self.method.preprocessing.decimation
 
     @property
     def window(self) -> int:
         """The samples that the network sees at a time, once they are decimated."""
-        return self.method.preprocessing.length(self.samples // self.method.preprocessing.decimation)
+        return self.method.preprocessing.length(self.samples // self.decimation)
 
     @functools.cached_property
     def _placed(self) -> Variables:
         return jax.device_put(self.variables)
 
-    @functools.cached_property
-    def _score_one(self) -> single.Scorer:
-        parts = self.network, self.method.preprocessing
-        return single.on_host(*parts, self.variables) or single.on_device(*parts, self.window, self._placed)
+    def _details(self, records: np.ndarray, labels: np.ndarray) -> Mapping[str, ArrayLike]:
+        if not self.method.targets.declared:
+            return {}
+        with jax.default_matmul_precision("highest"):
+            inputs = self.scaled(jnp.asarray(records))
+            return self.method.targets.details(self.network, self._placed["network"], inputs, labels)
 
-    @functools.cached_property
-    def _passes_on_nan(self) -> bool:
-        """Whether any NaN or infinity in a record reaches the logits, which are quicker to check."""
-        return type(self.network) is Softmax and self.method.preprocessing.decimation == 1
+    def _is_lone(self, signals: ArrayLike) -> bool:
+        """Whether they are one [time, channel] record."""
+        return getattr(signals, "shape", ())[1:] == (len(self.channels),)
 
-    def _logits(self, signals: ArrayLike) -> np.ndarray:
-        if isinstance(signals, np.ndarray) and self._is_plain_record(signals):
-            one = self._score_one(signals if signals.ndim == 2 else signals[0])
-            if math.isfinite(sum(one.tolist())):
-                return one if signals.ndim == 2 else one[None]
-        lone = getattr(signals, "shape", ())[1:] == (len(self.channels),)  # One [time, channel] record.
-        records = as_signals(np.asarray(signals)[None] if lone else signals)
-        self._check(records)
-        with np.errstate(over="ignore", invalid="ignore"):
-            logits = self._score_one(records[0])[None] if len(records) == 1 else self._score_many(records)
-        require(np.isfinite(logits.max(axis=-1)).all(), "The signals are too large for this model. Check their units.")
-        return logits[0] if lone else logits
-
-    def _is_plain_record(self, signals: np.ndarray) -> bool:
-        """Whether they are one record that needs no conversion. The full checks take as long as a small network."""
-        shape = (self.samples, len(self.channels))
-        fits = type(signals) is np.ndarray and signals.dtype == np.float32 and signals.shape in (shape, (1, *shape))
-        return fits and (self._passes_on_nan or math.isfinite(np.vdot(signals, signals)))
-
-    def _check(self, records: np.ndarray) -> None:
-        _, samples, channels = records.shape
-        decimation = self.method.preprocessing.decimation
-        windowed = self.window < self.samples // decimation
-        needed = self.window * decimation if windowed else self.samples
+    def _records(self, signals: ArrayLike) -> np.ndarray:
         require(
-            channels == len(self.channels) and (samples >= needed if windowed else samples == needed),
+            not isinstance(signals, Dataset | Recording | str | os.PathLike),
+            "`predict` takes an array. Use `diagnose` for a recording or its file, and `evaluate` for a data set.",
+        )
+        records = as_signals(np.asarray(signals)[None] if self._is_lone(signals) else signals)
+        self._check_length(records.shape[1], self.samples, records.shape[2])
+        check_finite(records, self.channels)
+        return records
+
+    def _check_length(self, samples: int, shortest: int, channels: int | None = None) -> None:
+        """A model that averages windows takes any record that holds one."""
+        windowed, channels = self.window < self.samples // self.decimation, channels or len(self.channels)
+        needed = self.window * self.decimation if windowed else self.samples
+        require(
+            channels == len(self.channels) and (samples >= needed if windowed else shortest <= samples <= needed),
             f"The model takes records of {'at least ' * windowed}{needed} samples x {len(self.channels)}"
             f" channels, not {samples} x {channels}. `diagnose` converts and scans other recordings.",
         )
-        check_finite(records, self.channels)
 
-    def _score_many(self, records: np.ndarray) -> np.ndarray:
-        records = self.method.preprocessing.decimate(records)
-        # Blocks of a power of two keep the number of compiled programs small.
-        most = 1 << max(_BLOCK_BYTES // records[0].nbytes, 1).bit_length() - 1
-        size = min(most, 1 << (len(records) - 1).bit_length())
-        scores = []
-        for first in range(0, len(records), size):
-            block = records[first : first + size]
-            padded = block if len(block) == size else np.resize(block, (size, *block.shape[1:]))
-            scores.append(np.asarray(_window_scores(self.network, self.window, self._placed, padded))[: len(block)])
-        return record_scores(np.concatenate(scores))
-
-    def __getstate__(self) -> dict[str, Any]:
-        """The fields alone, since compiled programs cannot be pickled."""
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+    def _recording(self, given: Recording | PathLike | np.ndarray) -> Recording:
+        if isinstance(given, Recording):
+            return given
+        if isinstance(given, str | os.PathLike):
+            return read_recording(given)
+        require(
+            self._is_lone(given),
+            f"`diagnose` takes a Recording, its file, or one [time, channel] array of {len(self.channels)} channels,"
+            f" not {getattr(given, 'shape', type(given).__name__)}. `evaluate` takes a data set.",
+        )
+        values = as_signals(np.asarray(given)[None])[0]
+        return Recording(np.arange(len(values)) / self.sample_rate, values, self.channels, self.units)
 
     def __repr__(self) -> str:
         return (
             f"Model({self.method.name}, {len(self.classes)} classes, records of {self.samples} samples"
             f" x {len(self.channels)} channels at {self.sample_rate:g} Hz)"
         )
+
+
+def as_model(given: Model | PathLike) -> Model:
+    """A model, or the one in a folder."""
+    require(
+        isinstance(given, Model | str | os.PathLike), f"Expected a Model or its folder, not {type(given).__name__}."
+    )
+    return given if isinstance(given, Model) else Model.load(given)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _logits(
+    network: nn.Module,
+    settings: Preprocessing,
+    window: int,
+    variables: Variables,
+    records: jax.Array,
+    temperature: float,
+) -> jax.Array:
+    records = settings.decimate(records)
+    scores = forward.window_scores(network, min(window, records.shape[1]), variables, records)
+    return forward.record_scores(scores) / temperature
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _scaled(settings: Preprocessing, scaling: Variables, signals: jax.Array) -> jax.Array:
+    return Scaling(**scaling)(settings.decimate(signals))
+
+
+def _padded(block: np.ndarray) -> np.ndarray:
+    """To a power of two of records, which keeps the number of compiled programs small."""
+    size = 1 << (len(block) - 1).bit_length()
+    return block if size == len(block) else np.resize(block, (size, *block.shape[1:]))

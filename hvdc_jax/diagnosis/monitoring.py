@@ -1,35 +1,37 @@
 """Watching a stream of samples: a pure `step` from one state to the next."""
 
 import dataclasses
+import functools
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hvdc_jax.data.dataset import Label
-from hvdc_jax.data.mmc_names import CURRENTS
 from hvdc_jax.data.resampling import RATE_TOLERANCE
-from hvdc_jax.diagnosis import frames as framing
-from hvdc_jax.diagnosis.model import Model
-from hvdc_jax.diagnosis.verdict import UNKNOWN
-from hvdc_jax.errors import require
-from hvdc_jax.models.arm_net import Doubt, Frames
-from hvdc_jax.training.arm_details import fault_details
+from hvdc_jax.decision.streams import Frames, Framing, StreamRule
+from hvdc_jax.decision.verdict import UNKNOWN
+from hvdc_jax.diagnosis.model import Model, as_model
+from hvdc_jax.errors import InputError, require
+from hvdc_jax.settings import like
 
 _QUIET_TIME = 0.5  # Seconds without its cause, after which an alarm or a notice may come again.
 _MOST_AT_ONCE = 2**16  # Samples. It bounds the working memory, whatever the caller hands over.
+# Frames are worked out in blocks of this many, counted from a stream's start, so that no rounding depends on how the
+# samples arrived.
+_BLOCK = 32
 
 
 @dataclasses.dataclass(frozen=True)
 class Alarm:
-    """An arm's fault or, with the label "unknown", a notice that the currents are not to be trusted.
+    """A fault or, with the label "unknown", a notice that the signals are not to be trusted.
 
     Attributes:
         time: In seconds, of the last sample that it rests on.
-        label: The arm's class, or "unknown".
+        label: The fault's class, or "unknown".
         switch: "T1" or "T2", if the model learned switches.
-        onset: When the switch probably opened, if the model learned onsets.
+        onset: When the fault probably began, if the model learned onsets.
         score: What passed the threshold.
         reason: Of a notice.
     """
@@ -53,17 +55,17 @@ class State(NamedTuple):
     received: int  # Samples so far.
     recent: np.ndarray  # The last of them, which the rate conversion still needs.
     converted: int  # Samples so far at the model's rate.
-    pending: np.ndarray  # Those of the unfinished block, and the cycle before.
+    pending: np.ndarray  # Those of the unfinished block, and as many before it as its frames and details need.
     frames: int  # Judged so far.
-    last_seen: tuple[float, ...]  # The last frame with a fault, and then with each `Doubt` after NONE.
+    last_seen: tuple[float, ...]  # The last frame with an alarm at each site, and then with each quality flag.
 
 
 @dataclasses.dataclass(frozen=True)
 class Monitor:
-    """An `arm_net` model watching nine currents that arrive at `sample_rate` Hz, by default the model's own.
+    """A model that follows streams, watching samples that arrive at `sample_rate` Hz, by default its own.
 
-    A fault that lasts gives one alarm. How the samples are cut into chunks changes nothing. A `threshold`
-    under the model's own gives earlier alarms, and more false ones.
+    A fault that lasts gives one alarm, and each site has its own. How the samples are cut into chunks changes
+    nothing. A `threshold` under the model's own gives earlier alarms, and more false ones.
     """
 
     model: Model
@@ -71,8 +73,9 @@ class Monitor:
     threshold: float | None = None
 
     def __post_init__(self) -> None:
-        framing.require_causal(self.model, "Monitoring")
-        rate, needed = self.sample_rate, self.model.sample_rate
+        object.__setattr__(self, "model", as_model(self.model))
+        stream_rule(self.model, "Monitoring")
+        rate, needed = self.sample_rate and like(1.0, self.sample_rate, "sample_rate"), self.model.sample_rate
         require(rate is None or 0 < rate < math.inf, f"sample_rate must be a positive number of Hz, not {rate!r}.")
         require(
             self.threshold is None or math.isfinite(self.threshold), f"threshold must be finite, not {self.threshold}."
@@ -86,24 +89,29 @@ class Monitor:
     @property
     def inputs(self) -> tuple[list[str], list[str]]:
         """The names and the units of the channels that `step` takes."""
-        return framing.currents_of(self.model)
+        columns = self._framing.columns
+        return [self.model.channels[k] for k in columns], [self.model.units[k] for k in columns]
 
     def start(self) -> State:
         """The state before the first sample."""
-        return State(
-            0, np.empty((0, len(CURRENTS)), np.float32), 0, framing.lead(self.model), 0, (-math.inf,) * len(Doubt)
-        )
+        framing = self._framing
+        before = np.zeros((self._history, len(framing.columns)), np.float32)
+        return State(0, before[:0], 0, before, 0, (-math.inf,) * (len(framing.sites) + len(framing.flags) - 1))
 
     def step(self, state: State, samples: ArrayLike) -> tuple[State, list[Alarm]]:
-        """Takes the next [time, channel] samples of `Ia Ib Ic iap ibp icp ian ibn icn`, in the model's units.
+        """Takes the next [time, channel] samples of the `inputs`, such as `Ia Ib Ic iap ibp icp ian ibn icn`.
 
         Returns the new state, and the alarms that they raise. Times count from the first sample.
         """
-        with np.errstate(over="ignore"):
-            samples = np.atleast_2d(np.asarray(samples, np.float32))
+        require(isinstance(state, State), "`step` takes the state first: that of `start`, or of the last `step`.")
+        try:
+            with np.errstate(over="ignore"):
+                samples = np.atleast_2d(np.asarray(samples, np.float32))
+        except (TypeError, ValueError):
+            raise InputError(f"`step` takes an array, not {type(samples).__name__}. `monitor` takes a file.") from None
         require(
-            samples.shape[1:] == (len(CURRENTS),),
-            f"Expected [time, channel] samples of {' '.join(CURRENTS)}, but their shape is {samples.shape}.",
+            samples.shape[1:] == (len(self._framing.columns),),
+            f"Expected [time, channel] samples of {' '.join(self.inputs[0])}, but their shape is {samples.shape}.",
         )
         alarms: list[Alarm] = []
         for first in range(0, len(samples), _MOST_AT_ONCE):
@@ -111,9 +119,19 @@ class Monitor:
             alarms += raised
         return state, alarms
 
+    @functools.cached_property
+    def _rule(self) -> StreamRule:
+        rule = stream_rule(self.model, "Monitoring")
+        return rule if self.threshold is None else dataclasses.replace(rule, threshold=self.threshold)
+
+    @functools.cached_property
+    def _framing(self) -> Framing:
+        return self._rule.framing(self.model)
+
     @property
-    def _threshold(self) -> float:
-        return framing.threshold_of(self.model) if self.threshold is None else self.threshold
+    def _history(self) -> int:
+        """The samples that are kept from before a block: its lead, and a record's length for an alarm's details."""
+        return max(self._framing.lead, self.model.samples - self._framing.reach)
 
     @property
     def _ratio(self) -> float:
@@ -144,28 +162,44 @@ class Monitor:
         )
 
     def _judged(self, state: State) -> tuple[State, list[Alarm]]:
-        (hop, reach), network = framing.sizes(self.model), self.model.network
-        count = (state.converted - reach) // hop + 1
+        framing = self._framing
+        count = (state.converted - framing.reach) // framing.hop + 1
         if count <= state.frames:
             return state, []
-        frames = framing.scan_after(self.model, state.pending, state.frames % framing.BLOCK)
-        causes = [framing.strength(frames) > self._threshold]
-        causes += [frames.doubt == doubt for doubt in list(Doubt)[1:]]
+        done = state.frames % _BLOCK  # Of the frames that `pending` holds.
+        frames = self._rule.scan_blocks(self.model, state.pending[self._history - framing.lead :], _BLOCK)
+        causes = np.hstack([self._rule.alarms(frames.score), frames.flag[:, None] == np.arange(1, len(framing.flags))])
         alarms, last_seen = [], list(state.last_seen)
-        for kind in np.flatnonzero(np.any(causes, axis=1)).tolist():
-            seen = np.r_[last_seen[kind], state.frames + np.flatnonzero(causes[kind])]
-            for number in seen[1:][np.diff(seen) * network.frame_time > _QUIET_TIME].astype(int).tolist():
-                frame = Frames(*(part[number - state.frames][None] for part in frames))
-                alarms.append(self._alarm(Doubt(kind), frame, (reach - 1 + number * hop) / self.model.sample_rate))
-            last_seen[kind] = float(seen[-1])
-        finished = (count // framing.BLOCK - state.frames // framing.BLOCK) * framing.BLOCK * hop
+        for cause in np.flatnonzero(causes[done:].any(axis=0)).tolist():
+            seen = np.r_[last_seen[cause], state.frames + np.flatnonzero(causes[done:, cause])]
+            is_fresh = np.diff(seen) * framing.hop / self.model.sample_rate > _QUIET_TIME
+            alarms += [self._alarm(state, frames, int(number), cause) for number in seen[1:][is_fresh]]
+            last_seen[cause] = float(seen[-1])
+        finished = (count // _BLOCK - state.frames // _BLOCK) * _BLOCK * framing.hop
         state = state._replace(pending=state.pending[finished:].copy(), frames=count, last_seen=tuple(last_seen))
         return state, sorted(alarms, key=lambda alarm: alarm.time)
 
-    def _alarm(self, doubt: Doubt, frame: Frames, time: float) -> Alarm:
-        known_at = round(time + self._lookahead / self._ratio / self.model.sample_rate, 9)
-        if doubt:
-            return Alarm(known_at, UNKNOWN, reason=framing.REASONS[doubt])
-        network, arm = self.model.network, int(frame.alarm.argmax())
-        told = fault_details(network, frame, np.array([time]), arm, self._threshold)
-        return Alarm(known_at, framing.label_of(self.model, arm), score=float(frame.alarm.max()), **told)
+    def _alarm(self, state: State, frames: Frames, number: int, cause: int) -> Alarm:
+        """For the stream's frame of this number. `cause` counts the sites and then the flags."""
+        model, framing, frame = self.model, self._framing, number - state.frames // _BLOCK * _BLOCK
+        time = int(framing.ends(number)) / model.sample_rate
+        known_at = round(time + self._lookahead / self._ratio / model.sample_rate, 9)
+        if cause >= len(framing.sites):
+            return Alarm(known_at, UNKNOWN, reason=framing.flags[frames.flag[frame]].reason)
+        stop = self._history + int(framing.ends(frame)) + 1
+        # The record that ends with this frame. Its own frames are laid out so that its last is this one.
+        length = model.samples - (model.samples - framing.reach) % framing.hop
+        record = framing.widened(state.pending[stop - length : stop], len(model.channels))
+        told = model.details_at(record, framing.sites[cause], time - (length - 1) / model.sample_rate)
+        switch, onset = cast(str | None, told.get("switch")), cast(float | None, told.get("onset"))
+        return Alarm(known_at, framing.sites[cause], switch, onset, float(frames.score[frame, cause]))
+
+
+def stream_rule(model: Model, purpose: str) -> StreamRule:
+    """The rule of a model that can follow a stream. `purpose` opens the error for any other."""
+    if not isinstance(model.rule, StreamRule):
+        raise InputError(
+            f"{purpose} needs a model that follows streams, and {model.method.name} classifies whole records."
+            " Use `diagnose`, or train one with --config=mmc_field."
+        )
+    return model.rule

@@ -5,61 +5,46 @@ currents as each arm would see them, learns from every fault six times over. A f
 `reach` samples and on the same ones a cycle earlier, so a stream needs no other memory than those.
 """
 
-import enum
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from hvdc_jax.data.mmc_names import ARMS, CURRENTS, SWITCHES
+from hvdc_jax.models.arm_sensors import FLAT_SAMPLES, LARGEST, Quality, Readings
 from hvdc_jax.models.layers import Conv, convolve
 
 NO_ARM = len(ARMS)
-_FLAT_STEPS = 4  # A sensor whose reading repeats so often is taken as lost.
 _PERSISTENCE = 3  # The frames in a row that an alarm needs.
-_NEAR_ZERO, _USUAL_STEP, _USUAL_CHANGE, _LARGEST = (
-    0.05,
-    0.06,
-    0.15,
-    6.0,
-)  # In units of the training records' RMS current.
+# The sizes of the features, in units of the training records' RMS current.
+_NEAR_ZERO = 0.05
+_USUAL_STEP = 0.06
+_USUAL_CHANGE = 0.15
+_HEALTHY_START = -4.0  # Added to each score, so that training starts at "healthy".
+_USUAL_AGE = 5.0  # Frames.
 # [view, place]: the arms in the order that each of them sees them. Its own comes first.
 _VIEWS = np.array([[(own // 3 + k // 3) % 2 * 3 + (own + k) % 3 for k in range(6)] for own in range(6)])
-_QUIETEST = 0.022  # The RMS arm current of a converter that runs, in the same units.
-_MISFIT_FLOOR, _MISFIT_SHARE = 0.07, 0.04  # What sound sensors may disagree by: the floor, and a share of the peak.
-# Kirchhoff's law at the three legs and at the star point.
-_LAWS = np.block([[np.eye(3), -np.eye(3), np.eye(3)], [np.ones((1, 3)), np.zeros((1, 6))]])
-# Currents times this are the part of them that breaks those laws.
-_MISFIT = (np.linalg.pinv(_LAWS) @ _LAWS).astype(np.float32)
+_B_AND_C_EXCHANGED = np.array([0, 2, 1, 3, 5, 4])
 
 
-class Doubt(enum.IntEnum):
-    """Why a frame's currents are not to be trusted. From `MISFIT` on, they can raise no alarm."""
-
-    NONE = 0
-    LOST_SENSOR = 1  # One reads flat, and the others stand in for it.
-    MISFIT = 2  # The sensors break Kirchhoff's law.
-    NEAR_ZERO = 3
-    TOO_LARGE = 4
-    NO_SIGNAL = 5  # Every sensor reads flat.
-
-
-class Frames(NamedTuple):
+class ArmFrames(NamedTuple):
     """What the network makes of each frame."""
 
     evidence: jax.Array  # [batch, frame, arm, switch] log-odds against "healthy".
-    alarm: jax.Array  # [batch, frame, arm]: a warier score, for a stream, where a false alarm costs far more.
+    alarm: jax.Array  # [batch, frame, arm]: a warier score, for where a false alarm costs far more.
     age: jax.Array  # [batch, frame, arm]: frames since the onset, if that arm is faulty.
-    doubt: jax.Array  # [batch, frame]: the gravest `Doubt` within the frame's reach.
+    quality: jax.Array  # [batch, frame]: the gravest `Quality` within the frame's reach.
 
 
 class ArmNet(nn.Module):
     """Frames of `stride` samples, then residual pairs of taps at these `dilations`.
 
-    `frequency` is the grid's, in Hz. The fields after it follow from the data set.
+    `frequency` is the grid's, in Hz. It and `stride` follow from the data set unless they are given, and the
+    fields after them always do.
 
     Attributes:
         currents: Where `Ia Ib Ic iap ibp icp ian ibn icn` stand among the channels.
@@ -83,7 +68,7 @@ class ArmNet(nn.Module):
     @property
     def reach(self) -> int:
         """The samples that a frame depends on. Frame f ends with sample `reach - 1 + f * stride`."""
-        return _FLAT_STEPS + self.stride * (_PERSISTENCE + sum(self.dilations))
+        return FLAT_SAMPLES + self.stride * (_PERSISTENCE + sum(self.dilations))
 
     @property
     def cycle(self) -> int:
@@ -102,99 +87,82 @@ class ArmNet(nn.Module):
         """[batch, arm, switch] log-odds of whole records. A fault need show in only a few frames."""
         return jax.nn.logsumexp(evidence, axis=1) - np.log(evidence.shape[1]) + self.get_variable("params", "prior")
 
-    def frames(self, currents: jax.Array) -> Frames:
+    def frames(self, currents: jax.Array) -> ArmFrames:
         """From the nine [batch, time, channel] currents of whole records."""
         return self.frames_after(jnp.pad(currents, [(0, 0), (self.cycle, 0), (0, 0)]))
 
     @nn.compact
-    def frames_after(self, currents: jax.Array) -> Frames:
-        """The first `cycle` samples are only compared with. They are zeros where nothing came before."""
+    def frames_after(self, currents: jax.Array) -> ArmFrames:
+        """From nine [batch, time, channel] currents whose first `cycle` samples are only compared with.
+
+        Those are zeros where nothing came before.
+        """
+        chex.assert_shape(currents, (None, None, len(CURRENTS)))
         if self.cycle < 2 or min(self.dilations) < 1:
             raise ValueError("a cycle must hold 2 samples or more, and each dilation be at least 1")
         if currents.shape[1] < self.cycle + self.reach:
             raise ValueError(f"a record needs {self.reach * self.frame_time / self.stride:.3g} s")
         self.param("prior", nn.initializers.zeros, ())
+        # The fit measures these two, and does not learn them.
         unit = jax.lax.stop_gradient(self.param("unit", nn.initializers.ones, ()))
-        self.param("sensor_error", nn.initializers.zeros, ())  # The most misfit that the training sensors showed.
-        self.param("threshold", nn.initializers.zeros, ())  # Of `alarm`. `fit` sets these three.
-        read, is_flat = _with_flat(currents / unit)
-        # A flat sensor's reading gives way to what the others imply. Then the arms' currents are fitted to all nine.
-        repaired = read - jnp.where(is_flat, _exactly(read, _MISFIT / np.diag(_MISFIT)), 0)
-        arms = _exactly(repaired, (np.eye(len(CURRENTS), dtype=np.float32) - _MISFIT)[:, -len(ARMS) :])
-        stages = read, is_flat, repaired, arms
-        now, before = [part[:, self.cycle :] for part in stages], [part[:, : -self.cycle] for part in stages]
+        sensor_error = self.param("sensor_error", nn.initializers.zeros, ())
+        readings = Readings.of(currents / unit)
+        now, before = readings.during(slice(self.cycle, None)), readings.during(slice(-self.cycle))
+
+        frames_back = (*self.dilations, *[1] * (_PERSISTENCE - 1))
+        quality, earlier = (part.quality(self.stride, frames_back, sensor_error) for part in (now, before))
         # What is wrong in the cycle before spoils the comparison with it. Where it is absent, none is made.
-        earlier = self._doubt(*before)
-        is_spoilt = (earlier == Doubt.MISFIT.value) | (earlier == Doubt.TOO_LARGE.value)
-        doubt = jnp.maximum(self._doubt(*now), jnp.where(is_spoilt, earlier, 0))
-        change = jnp.where((before[1] | (before[0] == 0)).all(axis=-1, keepdims=True), 0, now[-1] - before[-1])
-        traits = _traits(now[-1], change)
-        shape = (self.stride, traits.shape[-1] // len(ARMS), len(ARMS), self.width)
+        is_spoilt = (earlier == Quality.MISFIT.value) | (earlier == Quality.TOO_LARGE.value)
+        is_absent = (before.is_flat | (before.read == 0)).all(axis=-1, keepdims=True)
+
+        # The network knows the phase order A-B-C. For A-C-B, b and c change places on the way in and out.
+        is_acb = _turns_backwards(readings.arms[:, : self.cycle + self.reach - FLAT_SAMPLES + 1], self.cycle)
+
+        def in_order(by_arm: jax.Array) -> jax.Array:
+            return jnp.where(is_acb.reshape(-1, *[1] * (by_arm.ndim - 1)), by_arm[:, :, _B_AND_C_EXCHANGED], by_arm)
+
+        change = jnp.where(is_absent, 0, now.arms - before.arms)
+        outputs = in_order(self._outputs(_features(in_order(now.arms), in_order(change))))
+        evidence, alarm, age = outputs[..., :-2] + _HEALTHY_START, outputs[..., -2] + _HEALTHY_START, outputs[..., -1]
+        lasting = (alarm[:, k : k + alarm.shape[1] - _PERSISTENCE + 1] for k in range(_PERSISTENCE))
+        return ArmFrames(
+            evidence[:, _PERSISTENCE - 1 :],
+            functools.reduce(jnp.minimum, lasting),
+            _USUAL_AGE * age[:, _PERSISTENCE - 1 :],
+            jnp.maximum(quality, jnp.where(is_spoilt, earlier, 0)),
+        )
+
+    @nn.nowrap
+    def _outputs(self, features: jax.Array) -> jax.Array:
+        """[batch, frame, arm, output]: one for each switch, then the alarm's and the age's."""
+        shape = (self.stride, features.shape[-1] // len(ARMS), len(ARMS), self.width)
         kernel = self.param("kernel", nn.initializers.lecun_normal(in_axis=(0, 1, 2)), shape)
         # Turning the kernel to each arm costs less than turning the currents.
         turned = jnp.concatenate([kernel[:, :, np.argsort(view)] for view in _VIEWS], axis=-1)
-        x = convolve(traits, turned.reshape(self.stride, traits.shape[-1], -1), self.stride)
+        x = convolve(features, turned.reshape(self.stride, features.shape[-1], -1), self.stride)
         # Arms take turns along the time axis, so the same arm's last frame lies six places back.
         x = nn.relu(x.reshape(len(x), -1, self.width) + self.param("bias", nn.initializers.zeros, (self.width,)))
         for depth, dilation in enumerate(self.dilations):
             back = dilation * len(ARMS)
             x = x[:, back:] + nn.relu(Conv(self.width, 2, dilation=back, name=f"conv_{depth}")(x))
         outputs = nn.Dense(len(SWITCHES) + 2, kernel_init=nn.initializers.zeros, name="head")(x)
-        outputs = outputs.reshape(len(x), -1, len(ARMS), len(SWITCHES) + 2)
-        lasting = (outputs[:, k : k + outputs.shape[1] - _PERSISTENCE + 1, :, -2] for k in range(_PERSISTENCE))
-        alarm, outputs = functools.reduce(jnp.minimum, lasting), outputs[:, _PERSISTENCE - 1 :]
-        # The offset starts training at "healthy", and the factor at ages of the right size.
-        return Frames(outputs[..., :-2] - 4, alarm - 4, 5 * outputs[..., -1], doubt)
-
-    def _doubt(self, read: jax.Array, is_flat: jax.Array, repaired: jax.Array, arms: jax.Array) -> jax.Array:
-        """A network names an arm for anything, so these checks come from physics, and are not learned."""
-        frames = (read.shape[1] - 1) // self.stride
-
-        def by_frame(values: jax.Array) -> jax.Array:
-            return values[:, 1 : 1 + frames * self.stride].reshape(len(values), frames, self.stride, -1)
-
-        def within_reach(values: jax.Array) -> jax.Array:
-            for dilation in (*self.dilations, *[1] * (_PERSISTENCE - 1)):
-                values = jnp.maximum(values[:, dilation:], values[:, :-dilation])
-            return values
-
-        peak = jnp.abs(by_frame(arms)).max(axis=(2, 3))
-
-        def breaks_law(currents: jax.Array) -> jax.Array:
-            misfit = jnp.abs(by_frame(misfit_of(currents))).max(axis=(2, 3))
-            return (
-                misfit > jnp.maximum(_MISFIT_FLOOR, self.get_variable("params", "sensor_error")) + _MISFIT_SHARE * peak
-            )
-
-        doubt = jnp.where(breaks_law(read), Doubt.LOST_SENSOR.value, Doubt.NONE.value)
-        doubt = jnp.where(breaks_law(repaired), Doubt.MISFIT.value, doubt)
-        doubt = jnp.where(peak > _LARGEST, Doubt.TOO_LARGE.value, doubt)
-        doubt = within_reach(jnp.where(by_frame(is_flat).all(axis=3).any(axis=2), Doubt.NO_SIGNAL.value, doubt))
-        loudest = within_reach(jnp.mean(by_frame(arms) ** 2, axis=(2, 3)))
-        return jnp.maximum(doubt, jnp.where(loudest < _QUIETEST**2, Doubt.NEAR_ZERO.value, 0))
+        return outputs.reshape(len(x), -1, len(ARMS), len(SWITCHES) + 2)
 
 
-def misfit_of(currents: Any) -> jax.Array:
-    """The part of [..., channel] currents that breaks Kirchhoff's law."""
-    return _exactly(currents, _MISFIT)
+def _turns_backwards(arms: jax.Array, cycle: int) -> jax.Array:
+    """[batch] flags: whether the AC currents' negative sequence outweighs their positive one."""
+    phases = arms[..., :3] - arms[..., 3:]
+    angle = (2 * np.pi / cycle * np.arange(arms.shape[1])).astype(np.float32)[:, None]
+    cosine, sine = (jnp.sum(phases * wave(angle), axis=1) for wave in (np.cos, np.sin))
+    # The difference of the two sequences' squares is proportional to the area of the phasors' triangle.
+    following = np.array([1, 2, 0])
+    return jnp.sum(cosine * sine[:, following] - sine * cosine[:, following], axis=1) < 0
 
 
-def _with_flat(currents: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The currents less their first samples, and where each has not changed over those before it."""
-    now = currents[:, _FLAT_STEPS - 1 :]
-    earlier = (currents[:, back : back + now.shape[1]] for back in range(_FLAT_STEPS - 1))
-    return now, functools.reduce(jnp.logical_and, (now == then for then in earlier))
-
-
-def _exactly(currents: jax.Array, matrix: np.ndarray) -> jax.Array:
-    return jnp.matmul(currents, matrix, precision="highest")
-
-
-def _traits(arms: jax.Array, change: jax.Array) -> jax.Array:
-    """[batch, time, trait x arm]: the current, its step and sign, its nearness to zero, and its change over a cycle."""
+def _features(arms: jax.Array, change: jax.Array) -> jax.Array:
+    """[batch, time, feature x arm]: the current, its step, sign, nearness to zero, and change over a cycle."""
     step, now = (arms[:, 1:] - arms[:, :-1]) / _USUAL_STEP, arms[:, 1:]
-    closeness = 1 / (1 + (now / _NEAR_ZERO) ** 2)
+    closeness = 2 / (1 + (now / _NEAR_ZERO) ** 2)
     sign = now / (_NEAR_ZERO + jnp.abs(now))
-    return jnp.clip(
-        jnp.concatenate([now, step, sign, 2 * closeness, change[:, 1:] / _USUAL_CHANGE], axis=-1), -_LARGEST, _LARGEST
-    )
+    features = [now, step, sign, closeness, change[:, 1:] / _USUAL_CHANGE]
+    return jnp.clip(jnp.concatenate(features, axis=-1), -LARGEST, LARGEST)

@@ -41,12 +41,12 @@ def _add_shifted(products: jax.Array, taps: int, dilation: int) -> jax.Array:
     return functools.reduce(jnp.add, (by_tap[:, tap * dilation : tap * dilation + outputs, tap] for tap in range(taps)))
 
 
-def _spread_back(taps: int, dilation: int, _: None, slope: jax.Array) -> tuple[jax.Array]:
+def _spread_back(taps: int, dilation: int, _: None, cotangent: jax.Array) -> tuple[jax.Array]:
     """Pads once and copies. Autodiff would pad for each tap and add, with a bounds check per element."""
     reach = (taps - 1) * dilation
-    padded = jax.lax.optimization_barrier(jnp.pad(slope, [(0, 0), (reach, reach), (0, 0)]))
+    padded = jax.lax.optimization_barrier(jnp.pad(cotangent, [(0, 0), (reach, reach), (0, 0)]))
     starts = [reach - tap * dilation for tap in range(taps)]
-    return (jnp.concatenate([padded[:, start : start + slope.shape[1] + reach] for start in starts], axis=-1),)
+    return (jnp.concatenate([padded[:, start : start + cotangent.shape[1] + reach] for start in starts], axis=-1),)
 
 
 _add_shifted.defvjp(lambda *arguments: (_add_shifted(*arguments), None), _spread_back)

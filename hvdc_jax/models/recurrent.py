@@ -58,7 +58,7 @@ def mean_output(cell: Cell, steps: jax.Array, weights: jax.Array) -> jax.Array:
 
 
 def _forward(cell: Cell, steps: jax.Array, weights: jax.Array) -> tuple[jax.Array, tuple]:
-    def advance(state: tuple, step: jax.Array) -> tuple[tuple, tuple]:
+    def forward_step(state: tuple, step: jax.Array) -> tuple[tuple, tuple]:
         output, memory, total = state
         inputs = jnp.concatenate([output, step], axis=-1)
         summed = inputs @ weights
@@ -66,24 +66,26 @@ def _forward(cell: Cell, steps: jax.Array, weights: jax.Array) -> tuple[jax.Arra
         return (output, new_memory, total + output), (inputs, summed, memory)
 
     zeros = jnp.zeros((steps.shape[1], len(weights) - steps.shape[2]))
-    (_, _, total), history = jax.lax.scan(advance, (zeros, zeros, zeros), steps)
+    (_, _, total), history = jax.lax.scan(forward_step, (zeros, zeros, zeros), steps)
     return total / len(steps), (history, weights)
 
 
-def _backward(cell: Cell, saved: tuple, slope: jax.Array) -> Pair:
+def _backward(cell: Cell, saved: tuple, cotangent: jax.Array) -> Pair:
     history, weights = saved
-    hidden, share = slope.shape[-1], slope / len(history[0])
+    hidden, share = cotangent.shape[-1], cotangent / len(history[0])
     feedback = weights[:hidden].T
 
-    def retreat(slopes: tuple, at: tuple) -> tuple[tuple, jax.Array]:
-        (of_output, of_memory, of_weights), (inputs, summed, memory) = slopes, at
+    def backward_step(gradients: tuple, at: tuple) -> tuple[tuple, jax.Array]:
+        (of_output, of_memory, of_weights), (inputs, summed, memory) = gradients, at
         of_summed, of_memory = jax.vjp(cell, summed, memory)[1]((of_output + share, of_memory))
         # Summed here, while the step is in the cache. XLA's fast product takes no transposed left side.
         of_weights += jax.lax.optimization_barrier(inputs.T) @ of_summed
         return (of_summed @ feedback, of_memory, of_weights), of_summed @ weights[hidden:].T
 
-    zeros = jnp.zeros_like(slope)
-    (_, _, of_weights), of_steps = jax.lax.scan(retreat, (zeros, zeros, jnp.zeros_like(weights)), history, reverse=True)
+    zeros = jnp.zeros_like(cotangent)
+    (_, _, of_weights), of_steps = jax.lax.scan(
+        backward_step, (zeros, zeros, jnp.zeros_like(weights)), history, reverse=True
+    )
     return of_steps, of_weights
 
 

@@ -129,7 +129,7 @@ def _share_above(y: jax.Array, level: jax.Array, width: jax.Array) -> jax.Array:
 
 @_share_above.defjvp
 def _smooth_share(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
-    """A count has no slope, so the explanation of a verdict uses that of a step smoothed over `width`."""
+    """A count has no gradient, so the explanation of a verdict uses that of a step smoothed over `width`."""
     y, level, width = primals
     step = nn.sigmoid((y - level) / width)
     return _share_above(*primals), jnp.mean(step * (1 - step) / width * tangents[0], axis=0)

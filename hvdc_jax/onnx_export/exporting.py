@@ -1,26 +1,24 @@
 """A model as an ONNX file that takes raw signals. docs/export.md describes the file."""
 
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from hvdc_jax.data.mmc_names import ARMS, CURRENTS, HEALTHY, SWITCHES
-from hvdc_jax.diagnosis import frames
-from hvdc_jax.diagnosis.model import Model
+from hvdc_jax.diagnosis.model import Model, as_model
+from hvdc_jax.diagnosis.monitoring import stream_rule
 from hvdc_jax.files import PathLike, check_output, staged
-from hvdc_jax.training.method import record_logits
 
 FORMAT_VERSION = 1
 
 
-def export(model: Model, path: PathLike, overwrite: bool = False, streaming: bool = False) -> None:
+def export(model: Model | PathLike, path: PathLike, overwrite: bool = False, streaming: bool = False) -> None:
     """Writes an ONNX file that gives `probabilities` and `label` for [record, time, channel] `signals`.
 
-    With `streaming`, an `arm_net` model is written in the form that takes samples as they come.
+    With `streaming`, a model that follows streams is written in the form that takes samples as they come.
     """
     check_target(path, overwrite)
+    model = as_model(model)
     content = _streaming(model) if streaming else _by_record(model)
     with staged(path) as draft:
         draft.write_bytes(content)
@@ -41,10 +39,9 @@ def _by_record(model: Model) -> bytes:
     from hvdc_jax.onnx_export.graph import translate
 
     def of_record(record: jax.Array) -> tuple[jax.Array, jax.Array]:
-        logits = record_logits(model.network, model.method.preprocessing, model.window, model.variables, record)
+        logits = model.apply(model.variables, record)
         # The file cannot raise an error, and a network may turn NaN into a confident answer.
-        chances = jnp.where(jnp.isfinite(record).all(), jax.nn.softmax(logits / model.temperature), jnp.nan)
-        return chances, logits.argmax()
+        return jnp.where(jnp.isfinite(record).all(), jax.nn.softmax(logits), jnp.nan), logits.argmax()
 
     return translate(
         of_record,
@@ -59,25 +56,25 @@ def _by_record(model: Model) -> bytes:
 def _streaming(model: Model) -> bytes:
     from hvdc_jax.onnx_export.graph import translate
 
-    about, network = metadata(model, streaming=True), model.network
+    rule = stream_rule(model, "The streaming form")
+    framing = rule.framing(model)
 
     def of_frame(history: jax.Array, samples: jax.Array) -> tuple[jax.Array, ...]:
-        currents = jnp.concatenate([history, samples])
-        frame = frames.frames_of(network, model.method.preprocessing, model.variables, currents)
-        logits = jnp.concatenate([jnp.zeros(1), frame.evidence.ravel()])
-        arm = frame.alarm[0].argmax()
-        named = 1 + len(SWITCHES) * arm + frame.evidence[0, arm].argmax()
-        alarm = jnp.where(frames.strength(frame)[0] > frames.threshold_of(model), named, 0)
-        return currents[len(samples) :], jax.nn.softmax(logits), alarm, frame.doubt[0]
+        signals = jnp.concatenate([history, samples])
+        evidence, score, flag = (part[0] for part in rule.judged_frames(model, signals))
+        site = score.argmax()
+        alarm = jnp.where(rule.alarms(score).any(), 1 + len(framing.variants) * site + evidence[site].argmax(), 0)
+        return signals[len(samples) :], jax.nn.softmax(jnp.pad(evidence.ravel(), (1, 0))), alarm, flag
 
-    shapes = {name: jax.ShapeDtypeStruct((about[name], len(CURRENTS)), jnp.float32) for name in ("history", "samples")}
+    lengths = {"history": framing.lead + framing.reach - framing.hop, "samples": framing.hop}
+    shapes = {name: jax.ShapeDtypeStruct((size, len(framing.columns)), jnp.float32) for name, size in lengths.items()}
     outputs = "next_history", "probabilities", "alarm", "doubt"
-    return translate(of_frame, shapes, outputs, about, axis="frame", carried=1)
+    return translate(of_frame, shapes, outputs, metadata(model, streaming=True), axis="frame", carried=1)
 
 
-def metadata(model: Model, streaming: bool = False) -> dict[str, Any]:
+def metadata(model: Model, streaming: bool = False) -> dict[str, object]:
     """What a program must know to feed the file and to read its answers."""
-    about = {
+    about: dict[str, object] = {
         "format": "hvdc_jax export",
         "format_version": FORMAT_VERSION,
         "method": model.method.name,
@@ -90,15 +87,13 @@ def metadata(model: Model, streaming: bool = False) -> dict[str, Any]:
     }
     if not streaming:
         return about
-    network = frames.require_causal(model, "The streaming form")
-    (hop, reach), (channels, units) = frames.sizes(model), frames.currents_of(model)
-    switches = [f" {switch}" * network.knows_switch for switch in SWITCHES]
-    faults = [f"{frames.label_of(model, arm)}{switch}" for arm in range(len(ARMS)) for switch in switches]
+    framing = stream_rule(model, "The streaming form").framing(model)
+    faults = [f"{site} {variant}".rstrip() for site in framing.sites for variant in framing.variants]
     return about | {
-        "classes": [HEALTHY if model.healthy is None else model.healthy, *faults],
-        "channels": channels,
-        "units": units,
-        "samples": hop,
-        "history": len(frames.lead(model)) + reach - hop,
-        "doubts": ["", *frames.REASONS.values()],
+        "classes": ["normal" if model.healthy is None else model.healthy, *faults],
+        "channels": [model.channels[k] for k in framing.columns],
+        "units": [model.units[k] for k in framing.columns],
+        "samples": framing.hop,
+        "history": framing.lead + framing.reach - framing.hop,
+        "doubts": [flag.reason for flag in framing.flags],
     }

@@ -1,14 +1,15 @@
-"""Translating a JAX function to ONNX by walking its jaxpr. `onnx_rules` has the operators for each primitive."""
+"""Translating a JAX function to ONNX by walking its jaxpr. `rules` has the operators for each primitive."""
 
 import dataclasses
 import itertools
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
-from jax.extend.core import Literal, Var, jaxpr_as_fun
+from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var, jaxpr_as_fun
+from numpy.typing import DTypeLike
 
 from hvdc_jax.errors import InputError, require
 from hvdc_jax.onnx_export.rules import RULES, Value, untranslatable
@@ -25,9 +26,9 @@ _CALLS = ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call", "r
 
 def translate(
     function: Callable[..., Sequence[jax.Array]],
-    inputs: Mapping[str, Any],
+    inputs: Mapping[str, jax.ShapeDtypeStruct],
     outputs: Sequence[str],
-    metadata: Mapping[str, Any],
+    metadata: Mapping[str, object],
     *,
     axis: str | None = None,
     carried: int = 0,
@@ -87,12 +88,12 @@ class Graph:
         self.nodes.append(helper.make_node(operator, list(map(self.name, operands)), [result], **attributes))
         return result
 
-    def cast(self, value: Value, dtype: Any) -> str:
+    def cast(self, value: Value, dtype: DTypeLike) -> str:
         """Adds a conversion to a NumPy type."""
         return self.op("Cast", value, to=_element(dtype))
 
     def name(self, value: Value) -> str:
-        """Stores a constant, without the repeats of a broadcast. Lists and tuples are ONNX's 64-bit indices."""
+        """Stores a constant, without the repeats of a broadcast."""
         if isinstance(value, str):
             return value
         whole = array = np.asarray(value, np.int64 if isinstance(value, list | tuple) else None)
@@ -108,9 +109,9 @@ class Graph:
         jaxpr = getattr(traced, "jaxpr", traced)
         values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*getattr(traced, "consts", ()), *arguments], strict=True))
 
-        def read(atom: Any) -> Value:
+        def read(atom: Literal | Var) -> Value:
             value = atom.val if isinstance(atom, Literal) else values[atom]
-            return value if isinstance(value, str | jax.Array) else np.asarray(value, atom.aval.dtype)
+            return value if isinstance(value, str | jax.Array) else np.asarray(value, _dtype(atom))
 
         for equation in _needed(jaxpr):
             results = self._apply(equation, list(map(read, equation.invars)))
@@ -141,11 +142,11 @@ class Graph:
         self.nodes.append(node)
         return list(outputs)
 
-    def _apply(self, equation: Any, operands: list[Value]) -> Sequence[Value]:
+    def _apply(self, equation: JaxprEqn, operands: list[Value]) -> Sequence[Value]:
         primitive, params = equation.primitive, equation.params
         kind = primitive.name
         if kind in _CALLS:
-            kind = params.get("name")  # A few of JAX's functions have a rule of their own.
+            kind = params.get("name", "")  # A few of JAX's functions have a rule of their own.
             if kind != "signbit":
                 return self.call(params.get("jaxpr") or params["call_jaxpr"], operands)
         elif not any(isinstance(operand, str) for operand in operands):
@@ -153,12 +154,12 @@ class Graph:
             return constant if primitive.multiple_results else [constant]
         if kind == "scan":
             return self._loop(equation, operands)
-        if kind not in RULES or any(atom.aval.dtype.kind == "c" for atom in equation.outvars):
+        if kind not in RULES or any(_dtype(atom).kind == "c" for atom in equation.outvars):
             raise untranslatable(kind)
         result = RULES[kind](self, equation, *operands)
         return result if isinstance(result, list) else [result]
 
-    def _loop(self, equation: Any, operands: list[Value]) -> list[Value]:
+    def _loop(self, equation: JaxprEqn, operands: list[Value]) -> list[Value]:
         """Ranks tell the state from the series, since JAX's versions record that split in different ways."""
         body = equation.params["jaxpr"]
         whole, carried = (
@@ -173,7 +174,7 @@ class Graph:
         return self.scan(body, fixed, state, series, equation.params["reverse"])
 
 
-def _needed(jaxpr: Any) -> list[Any]:
+def _needed(jaxpr: Jaxpr) -> list[JaxprEqn]:
     """The equations that the results depend on."""
     live, kept = {atom for atom in jaxpr.outvars if isinstance(atom, Var)}, []
     for equation in reversed(jaxpr.eqns):
@@ -183,9 +184,13 @@ def _needed(jaxpr: Any) -> list[Any]:
     return kept[::-1]
 
 
-def _declared(name: str, dtype: Any, shape: Sequence[int | str]) -> onnx.ValueInfoProto:
+def _dtype(atom: Literal | Var) -> np.dtype:
+    return cast(jax.core.ShapedArray, atom.aval).dtype
+
+
+def _declared(name: str, dtype: DTypeLike, shape: Sequence[int | str]) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, _element(dtype), shape)
 
 
-def _element(dtype: Any) -> int:
+def _element(dtype: DTypeLike) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(object if np.dtype(dtype).kind == "U" else dtype))

@@ -1,17 +1,28 @@
 """The ONNX operators for each JAX primitive. A rule takes the graph, the equation and its operands."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Protocol, cast
 
+import jax
 import numpy as np
 from jax import lax
+from jax.extend.core import JaxprEqn
+from numpy.typing import DTypeLike
 
 from hvdc_jax.errors import InputError
 
-Value = Any  # The name of a tensor in the graph, or a constant array.
+# The name of a tensor in the graph, or a constant. Lists and tuples are ONNX's 64-bit indices.
+Value = str | np.ndarray | np.generic | jax.Array | Sequence[int]
 Rule = Callable[..., str | list[str]]
+
+
+class Builder(Protocol):
+    """The graph that a rule adds its nodes to."""
+
+    def op(self, operator: str, *operands: Value, **attributes: object) -> str: ...
+    def cast(self, value: Value, dtype: DTypeLike) -> str: ...
+    def name(self, value: Value) -> str: ...
 
 
 def untranslatable(what: str) -> InputError:
@@ -19,28 +30,38 @@ def untranslatable(what: str) -> InputError:
     return InputError(f"The network uses the JAX operation {what!r}, which cannot be exported. Write it without.")
 
 
-def _shape(equation: Any, operand: int = 0) -> tuple[int, ...]:
-    return equation.invars[operand].aval.shape
+def _operand(equation: JaxprEqn, place: int = 0) -> jax.core.ShapedArray:
+    return cast(jax.core.ShapedArray, equation.invars[place].aval)
 
 
-def _number(equation: Any, value: float) -> np.ndarray:
-    return np.array(value, equation.invars[0].aval.dtype)
+def _result(equation: JaxprEqn, place: int = 0) -> jax.core.ShapedArray:
+    return cast(jax.core.ShapedArray, equation.outvars[place].aval)
 
 
-def _reshape(graph: Any, x: Value, shape: Sequence[int]) -> str:
+def _shape(equation: JaxprEqn, operand: int = 0) -> tuple[int, ...]:
+    return _operand(equation, operand).shape
+
+
+def _number(equation: JaxprEqn, value: float) -> np.ndarray:
+    return np.array(value, _operand(equation).dtype)
+
+
+def _reshape(graph: Builder, x: Value, shape: Sequence[int]) -> str:
     return graph.op("Reshape", x, tuple(shape), allowzero=1)
 
 
-def _as_result(graph: Any, equation: Any, x: Value) -> str:
-    return _reshape(graph, x, equation.outvars[0].aval.shape)
+def _as_result(graph: Builder, equation: JaxprEqn, x: Value) -> str:
+    return _reshape(graph, x, _result(equation).shape)
 
 
-def _transpose(graph: Any, x: Value, order: Any) -> Value:
+def _transpose(graph: Builder, x: Value, order: Sequence[int] | None) -> str:
     order = [int(axis) for axis in order or ()]
-    return x if order == sorted(order) else graph.op("Transpose", x, perm=order)
+    return graph.name(x) if order == sorted(order) else graph.op("Transpose", x, perm=order)
 
 
-def _slice(graph: Any, x: Value, starts: Sequence[int], ends: Sequence[int], steps: Sequence[int] | None = None) -> str:
+def _slice(
+    graph: Builder, x: Value, starts: Sequence[int], ends: Sequence[int], steps: Sequence[int] | None = None
+) -> str:
     return graph.op("Slice", x, tuple(starts), tuple(ends), [*range(len(starts))], tuple(steps or [1] * len(starts)))
 
 
@@ -50,13 +71,13 @@ def _direct(operator: str) -> Rule:
 
 def _logical(operator: str) -> Rule:
     return lambda graph, equation, *operands: graph.op(
-        operator if equation.outvars[0].aval.dtype.kind == "b" else f"Bitwise{operator}", *operands
+        operator if _result(equation).dtype.kind == "b" else f"Bitwise{operator}", *operands
     )
 
 
 def _reduce(operator: str) -> Rule:
-    def rule(graph: Any, equation: Any, x: Value) -> str:
-        dtype = equation.outvars[0].aval.dtype
+    def rule(graph: Builder, equation: JaxprEqn, x: Value) -> str:
+        dtype = _result(equation).dtype
         x = graph.cast(x, np.int32) if dtype.kind == "b" else x
         return graph.cast(graph.op(operator, x, equation.params["axes"], keepdims=0, noop_with_empty_axes=1), dtype)
 
@@ -64,42 +85,42 @@ def _reduce(operator: str) -> Rule:
 
 
 def _place_of(operator: str) -> Rule:
-    def rule(graph: Any, equation: Any, x: Value) -> str:
-        x = graph.cast(x, np.int32) if equation.invars[0].aval.dtype.kind == "b" else x
+    def rule(graph: Builder, equation: JaxprEqn, x: Value) -> str:
+        x = graph.cast(x, np.int32) if _operand(equation).dtype.kind == "b" else x
         place = graph.op(operator, x, axis=equation.params["axes"][0], keepdims=0)
         return graph.cast(place, equation.params["index_dtype"])
 
     return rule
 
 
-def _broadcast(graph: Any, equation: Any, x: Value) -> str:
+def _broadcast(graph: Builder, equation: JaxprEqn, x: Value) -> str:
     shape = equation.params["shape"]
     sizes = dict(zip(equation.params["broadcast_dimensions"], _shape(equation), strict=True))
     return graph.op("Expand", _reshape(graph, x, [sizes.get(axis, 1) for axis in range(len(shape))]), shape)
 
 
-def _select(graph: Any, equation: Any, which: Value, *cases: Value) -> str:
-    dtype = equation.outvars[0].aval.dtype
+def _select(graph: Builder, equation: JaxprEqn, which: Value, *cases: Value) -> str:
+    dtype = _result(equation).dtype
     result, *others = (graph.cast(case, np.int32) if dtype.kind == "b" else case for case in cases)
     for index, case in enumerate(others, 1):
-        chosen = which if equation.invars[0].aval.dtype.kind == "b" else graph.op("Equal", which, np.int32(index))
+        chosen = which if _operand(equation).dtype.kind == "b" else graph.op("Equal", which, np.int32(index))
         result = graph.op("Where", chosen, case, result)
     return graph.cast(result, dtype)
 
 
-def _product(graph: Any, equation: Any, *operands: Value) -> str:
+def _product(graph: Builder, equation: JaxprEqn, *operands: Value) -> str:
     summed, batched = equation.params["dimension_numbers"]
     matrices = []
     for side, x in enumerate(operands):
         shape = _shape(equation, side)
         free = [axis for axis in range(len(shape)) if axis not in (*summed[side], *batched[side])]
         groups = [batched[side]] * bool(batched[side]) + ([summed[side], free] if side else [free, summed[side]])
-        x = _transpose(graph, graph.cast(x, equation.outvars[0].aval.dtype), [a for group in groups for a in group])
+        x = _transpose(graph, graph.cast(x, _result(equation).dtype), [a for group in groups for a in group])
         matrices.append(_reshape(graph, x, [math.prod(shape[axis] for axis in group) for group in groups]))
     return _as_result(graph, equation, graph.op("MatMul", *matrices))
 
 
-def _padded(graph: Any, x: Value, shape: Sequence[int], fill: Value, widths: Sequence[Sequence[int]]) -> str:
+def _padded(graph: Builder, x: Value, shape: Sequence[int], fill: Value, widths: Sequence[Sequence[int]]) -> str:
     """As `lax.pad`: each axis has a width before, after and between its entries, and a negative one crops."""
     low, high, gaps = np.array(widths, int).reshape(-1, 3).T
     sizes = np.array(shape)
@@ -112,7 +133,7 @@ def _padded(graph: Any, x: Value, shape: Sequence[int], fill: Value, widths: Seq
     return _slice(graph, x, (-low).clip(0), sizes + low.clip(0) + high)
 
 
-def _convolution(graph: Any, equation: Any, x: Value, kernel: Value) -> str:
+def _convolution(graph: Builder, equation: JaxprEqn, x: Value, kernel: Value) -> str:
     params, (of_input, of_kernel, of_output) = equation.params, equation.params["dimension_numbers"]
     if params["batch_group_count"] != 1:
         raise untranslatable("convolution with batch groups")
@@ -132,18 +153,18 @@ def _convolution(graph: Any, equation: Any, x: Value, kernel: Value) -> str:
 def _pooling(operator: str, fill: float) -> Rule:
     """Combines a strided slice for each place in the window."""
 
-    def rule(graph: Any, equation: Any, x: Value) -> str:
+    def rule(graph: Builder, equation: JaxprEqn, x: Value) -> str:
         params, steps = equation.params, equation.params["window_strides"]
         widths = [(*ends, step - 1) for ends, step in zip(params["padding"], params["base_dilation"], strict=True)]
         x = _padded(graph, x, _shape(equation), _number(equation, fill), widths)
-        span = (np.array(equation.outvars[0].aval.shape) - 1) * steps + 1
+        span = (np.array(_result(equation).shape) - 1) * steps + 1
         starts = (np.multiply(place, params["window_dilation"]) for place in np.ndindex(params["window_dimensions"]))
         return graph.op(operator, *(_slice(graph, x, start, start + span, steps) for start in starts))
 
     return rule
 
 
-def _gather(graph: Any, equation: Any, x: Value, indices: Value) -> str:
+def _gather(graph: Builder, equation: JaxprEqn, x: Value, indices: Value) -> str:
     """Works out each result's place in the flattened operand, which covers every form of indexing."""
     params, numbers = equation.params, equation.params["dimension_numbers"]
     shape, sizes, indexed = np.array(_shape(equation)), np.array(params["slice_sizes"]), list(numbers.start_index_map)
@@ -159,35 +180,37 @@ def _gather(graph: Any, equation: Any, x: Value, indices: Value) -> str:
     if params["mode"] == lax.GatherScatterMode.FILL_OR_DROP:
         moved = graph.op("ReduceMax", graph.op("Abs", graph.op("Sub", starts, asked)), [1])
         y = graph.op("Where", graph.cast(moved, bool), _number(equation, params["fill_value"]), y)
-    result = equation.outvars[0].aval.shape
+    result = _result(equation).shape
     order = [axis for axis in range(len(result)) if axis not in numbers.offset_dims] + list(numbers.offset_dims)
     return _transpose(graph, _reshape(graph, y, [result[axis] for axis in order]), np.argsort(order).tolist())
 
 
-def _dynamic_slice(graph: Any, equation: Any, x: Value, *starts: Value) -> str:
+def _dynamic_slice(graph: Builder, equation: JaxprEqn, x: Value, *starts: Value) -> str:
     sizes = equation.params["slice_sizes"]
     first = graph.op("Concat", *(_reshape(graph, graph.cast(start, np.int64), [1]) for start in starts), axis=0)
     first = graph.op("Min", graph.op("Max", first, np.int64(0)), [*np.subtract(_shape(equation), sizes)])
     return _as_result(graph, equation, graph.op("Slice", x, first, graph.op("Add", first, sizes)))
 
 
-def _split(graph: Any, equation: Any, x: Value) -> list[str]:
+def _split(graph: Builder, equation: JaxprEqn, x: Value) -> list[str]:
     axis = equation.params["axis"]
     edges = np.cumsum([0, *equation.params.get("sizes", [1] * len(equation.outvars))])
     return [
-        _reshape(graph, graph.op("Slice", x, [edges[k]], [edges[k + 1]], [axis]), part.aval.shape)
-        for k, part in enumerate(equation.outvars)
+        _reshape(graph, graph.op("Slice", x, [edges[k]], [edges[k + 1]], [axis]), _result(equation, k).shape)
+        for k in range(len(equation.outvars))
     ]
 
 
-def _reverse(graph: Any, equation: Any, x: Value) -> str:
+def _reverse(graph: Builder, equation: JaxprEqn, x: Value) -> str:
     axes = equation.params["dimensions"]
     return graph.op("Slice", x, [-1] * len(axes), [-(2**62)] * len(axes), axes, [-1] * len(axes))
 
 
-def _power(graph: Any, equation: Any, x: Value) -> str:
+def _power(graph: Builder, equation: JaxprEqn, x: Value) -> str:
     exponent = equation.params.get("y", 2)
-    power = functools.reduce(functools.partial(graph.op, "Mul"), [x] * abs(exponent), _number(equation, 1))
+    power = graph.name(_number(equation, 1))
+    for _ in range(abs(exponent)):
+        power = graph.op("Mul", power, x)
     return graph.op("Reciprocal", power) if exponent < 0 else graph.op("Expand", power, _shape(equation))
 
 

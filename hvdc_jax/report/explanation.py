@@ -2,16 +2,18 @@
 
 import numpy as np
 
+from hvdc_jax.decision.verdict import Verdict
 from hvdc_jax.diagnosis.attribution import attribution
-from hvdc_jax.diagnosis.model import Model
-from hvdc_jax.diagnosis.verdict import Verdict
+from hvdc_jax.diagnosis.model import Model, as_model
+from hvdc_jax.errors import require
 from hvdc_jax.files import PathLike
 from hvdc_jax.report import data_figures, drawing
 
 
-def plot_verdict(model: Model, verdict: Verdict, path: PathLike, overwrite: bool = False) -> None:
+def plot_verdict(model: Model | PathLike, verdict: Verdict, path: PathLike, overwrite: bool = False) -> None:
     """Draws the window that decided, shaded where the evidence lies, with each channel's share of it."""
-    signals = verdict.signals
+    require(isinstance(verdict, Verdict), f"Expected the Verdict that `diagnose` gave, not {type(verdict).__name__}.")
+    model, signals = as_model(model), verdict.signals
     time = verdict.signals_start + np.arange(len(signals)) / model.sample_rate
     shares = np.zeros_like(signals)
     if verdict.known:

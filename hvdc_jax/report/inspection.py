@@ -1,5 +1,6 @@
 """Describing and drawing whatever a path holds: a recording, a data set, a model or a sweep."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from hvdc_jax.data.recording import Recording
 from hvdc_jax.errors import require
 from hvdc_jax.files import PathLike
 from hvdc_jax.formats.read import read_recording
+from hvdc_jax.settings import to_values
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,7 +43,7 @@ def open_any(path: PathLike, **reading: Any) -> "Recording | Dataset | Model | R
 
 def describe(subject: Any) -> dict[str, Any]:
     """The facts about a path, or about a recording, data set, model or results. Lists of dicts are tables."""
-    subject = open_any(subject) if isinstance(subject, str | Path) else subject
+    subject = _opened(subject)
     if isinstance(subject, Recording):
         return _recording(subject)
     if isinstance(subject, Dataset):
@@ -54,7 +56,16 @@ def plot(subject: Any, path: PathLike, overwrite: bool = False) -> None:
     from hvdc_jax.report import drawing
 
     with drawing.style():
-        drawing.save(_figure(open_any(subject) if isinstance(subject, str | Path) else subject), path, overwrite)
+        drawing.save(_figure(_opened(subject)), path, overwrite)
+
+
+def _opened(subject: Any) -> Any:
+    subject = open_any(subject) if isinstance(subject, str | os.PathLike) else subject
+    require(
+        isinstance(subject, Recording | Dataset) or hasattr(subject, "variables") or hasattr(subject, "fits"),
+        f"Expected a recording, a data set, a model, results, or the path of one, not {type(subject).__name__}.",
+    )
+    return subject
 
 
 def _figure(subject: Any) -> "Figure":
@@ -118,10 +129,8 @@ def _dataset(data: Dataset) -> dict[str, Any]:
 
 
 def _model(model: "Model") -> dict[str, Any]:
-    from hvdc_jax.diagnosis import frames
     from hvdc_jax.training.preprocessing import kept_channels
 
-    is_causal = isinstance(model.network, frames.ArmNet)
     used = kept_channels(model.variables["scaling"]["gain"]).tolist()
     rows = [
         {"channel": name, "unit": unit, "used": use}
@@ -139,11 +148,12 @@ def _model(model: "Model") -> dict[str, Any]:
         "settings": model.method.settings,
         "samples": model.samples,
         "sample_rate_hz": model.sample_rate,
-        "shortest_recording_s": (frames.sizes(model)[1] if is_causal else model.samples) / model.sample_rate,
-        **({"alarm_threshold": frames.threshold_of(model)} if is_causal else {}),
+        "shortest_recording_s": model.rule.shortest(model) / model.sample_rate,
+        "rule": to_values(model.rule),
         "classes": model.classes.tolist(),
         "healthy": model.healthy,
         "cross_validated_accuracy": model.calibration and model.calibration.accuracy,
+        "never_held_out": model.calibration and list(model.calibration.never_held_out),
         "channels": rows,
     }
 

@@ -1,6 +1,7 @@
 """What the report holds. Each section appears where the study has what it needs."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Mapping
 
 import jax
@@ -18,7 +19,7 @@ from hvdc_jax.study.folder import SweepFolder
 from hvdc_jax.study.results import FitKey, Results
 from hvdc_jax.study.robustness import Robustness
 from hvdc_jax.training import preprocessing
-from hvdc_jax.training.method import over_windows
+from hvdc_jax.training.forward import over_windows
 
 _CONFUSION_PROPORTIONS = (0.2, 0.5, 0.8)
 _MOST_METHODS_IN_DETAIL = 5
@@ -86,6 +87,9 @@ def _scores(results: Results) -> Iterator[Section]:
             f"Healthy ({results.data.healthy}) against faulty, taken from the predicted class.",
             {"detection": score_figures.detection(rows, theirs["detection_accuracy"])},
         )
+    if len(further := tables.further_targets(results)):
+        text = "Over the faulty test records. A name counts as right only with the right label."
+        yield Section("Further targets", text, tables={"further_targets": further})
     if results.config["repeats"] > 1:
         text = "The standard deviation of test accuracy over the repeats."
         yield Section("Stability", text, {"standard_deviation": score_figures.spread(rows)})
@@ -167,7 +171,7 @@ def _features(results: Results, first: FitKey) -> Iterator[Section]:
         return
     model, rows = Model.load(paths[key]), results.fits[key].test_rows
 
-    def features(inputs: jax.Array, weights: dict) -> jax.Array:
+    def features(weights: dict, inputs: jax.Array) -> jax.Array:
         logits, sown = model.network.apply(weights, inputs, train=False, mutable="intermediates")
         return sown.get("intermediates", {}).get("head", {}).get("features", [logits])[0]
 
@@ -177,7 +181,14 @@ def _features(results: Results, first: FitKey) -> Iterator[Section]:
         _MOST_BYTES * settings.decimation // results.data.signals[0].nbytes,
     )
     rows = rows[:: -(-len(rows) // max(most, 8))]
-    compute = jax.jit(lambda variables, signals: over_windows(features, model.window, variables, signals))
+    compute = jax.jit(
+        lambda variables, signals: over_windows(
+            functools.partial(features, variables["network"]),
+            model.window,
+            preprocessing.Scaling(**variables["scaling"]),
+            signals,
+        )
+    )
     learned = np.asarray(compute(model.variables, blocks.gather(results.data.signals, rows, settings.decimate)))
     points = learned.reshape(-1, learned.shape[-1])
     if len(points) < 8 or not np.ptp(points, axis=0).any():

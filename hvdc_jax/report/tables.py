@@ -10,6 +10,7 @@ from hvdc_jax.study.results import Results
 
 _FORMULA = re.compile(r"^(?=[=+\-@\t\r])(?![+-]?\d+(\.\d+)?$)")
 _NEVER_ZERO = ("p", "p, Holm", "95 % half-width")  # Rounding must not make them so.
+_SHOWN_UNITS = {"s": ("ms", 1e3), "percent": ("%", 1)}
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -47,6 +48,23 @@ def scores(results: Results) -> pd.DataFrame:
         add("single windows", "window_accuracy")
     add("training accuracy", "train_accuracy")
     return _presentable(table.reset_index().dropna(axis="columns", how="all"))
+
+
+def further_targets(results: Results) -> pd.DataFrame:
+    """Means over the repeats of what methods tell beside the label. It has no rows if none tells more."""
+    scores = {}
+    for column, values in results.table.items():
+        if match := re.fullmatch(r"(?!detection|train|window)(\w+)_accuracy", str(column)):
+            scores[f"{match[1]} right (%)"] = 100 * values
+        elif match := re.fullmatch(r"(\w+)_error_(.+)", str(column)):
+            unit, factor = _SHOWN_UNITS.get(match[2], (match[2], 1))
+            scores[f"median {match[1]} error ({unit})"] = factor * values
+    means = (
+        pd.DataFrame(scores, results.table.index)
+        .groupby([results.table["method"], results.table["test_proportion"]], sort=False)
+        .mean()
+    )
+    return _presentable(means.dropna(how="all").reset_index())
 
 
 def times(results: Results) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from hvdc_jax.study.plan import Plan
 from hvdc_jax.study.results import FitKey, FitResult
 from hvdc_jax.study.scoring import scored
 from hvdc_jax.training.batches import Job, Outcome, Trainer
-from hvdc_jax.training.task import Variables
+from hvdc_jax.trees import Variables
 
 
 class Finished(NamedTuple):
@@ -74,4 +74,5 @@ def from_all_hosts(own: Iterator[Iterator[Finished]], hosts: Hosts, count: int) 
 def _finished(plan: Plan, data: Dataset, split: Split, key: FitKey, outcome: Outcome, host_count: int) -> Finished:
     kept = (plan.all_checkpoints or key.repeat == 0) and not outcome.diverged
     seconds = (outcome.train_seconds + outcome.score_seconds) / host_count
-    return Finished(key, scored(data, split, outcome), outcome.variables() if kept else None, seconds)
+    method = next(method for method in plan.methods if method.name == key.method)
+    return Finished(key, scored(method, data, split, outcome), outcome.variables() if kept else None, seconds)

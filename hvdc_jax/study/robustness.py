@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from hvdc_jax.data.dataset import Dataset
+from hvdc_jax.decision.streams import StreamRule
 from hvdc_jax.diagnosis.model import Model
 from hvdc_jax.diagnosis.monitoring import Monitor
 from hvdc_jax.errors import InputError
 from hvdc_jax.files import PathLike
-from hvdc_jax.models.arm_net import ArmNet
+from hvdc_jax.methods.table import changed_settings
 from hvdc_jax.plants import scenarios
 from hvdc_jax.plants.protocol import Scenario
 from hvdc_jax.study.folder import SweepFolder, load_results
@@ -70,10 +71,12 @@ def robustness(
     keys = [FitKey(method, share, 0) for method in config["methods"]]
     keys = [key for key in keys if key in results.fits and not results.fits[key].scores["diverged"]]
     models = {key.method: Model.load(SweepFolder(results.workdir).checkpoint_path(key)) for key in keys}
-    test = data.select(results.fits[keys[0]].test_rows) if keys else data
+    test_rows = results.fits[keys[0]].test_rows if keys else np.arange(len(data))
+    test = data.select(test_rows)
 
     def again(condition: str, level: float, what: Dataset | Scenario) -> Iterator[_Row]:
-        workdir, settings = folder / f"{condition.replace(' ', '_')}_{level:g}", config["settings"]
+        workdir = folder / f"{condition.replace(' ', '_')}_{level:g}"
+        settings = {name: changed_settings(name, values) for name, values in config["settings"].items()}
         mark_stress_test(workdir)
         done = sweep(
             what, config["methods"], share, 1, config["seed"], settings=settings, workdir=workdir, progress=progress
@@ -94,7 +97,10 @@ def robustness(
 
     outcome = Robustness(
         pd.DataFrame(rows, columns=["condition", "level", "method", "accuracy", "records"]),
-        pd.DataFrame(_delays(models, test), columns=["method", "record", "delay"]),
+        pd.DataFrame(
+            _delays(models, test, data, np.setdiff1d(np.arange(len(data)), test_rows)),
+            columns=["method", "record", "delay"],
+        ),
     )
     for name, table in vars(outcome).items():
         Outputs(results.workdir).write(f"{FOLDER}/{name}.csv", table.to_csv(index=False).encode())
@@ -147,14 +153,17 @@ def _by_load(results: Results, share: float) -> Iterator[_Row]:
                 yield "load", str(band), method, hits.mean(), len(hits)
 
 
-def _delays(models: dict[str, Model], test: Dataset) -> Iterator[tuple[str, int, float]]:
-    """A causal model answers with its first alarm, and any other when the record ends."""
+def _delays(
+    models: dict[str, Model], test: Dataset, data: Dataset, train: np.ndarray
+) -> Iterator[tuple[str, int, float]]:
+    """A streaming model answers with its first alarm, at the threshold of the `train` rows. Others, at the end."""
     if "first_exposure" not in test.meta:
         return
     faulty, exposure = np.flatnonzero(test.labels != test.healthy), test.meta["first_exposure"].to_numpy(float)
     for method, model in models.items():
-        if isinstance(model.network, ArmNet):
-            watcher, channels = Monitor(model), list(model.network.currents)
+        if isinstance(model.rule, StreamRule):
+            watcher = Monitor(model, threshold=model.rule.fitted(model, data, train).threshold)
+            channels = list(model.rule.framing(model).columns)
             raised = (watcher.step(watcher.start(), test.signals[row][:, channels])[1] for row in faulty)
             firsts = (next((alarm for alarm in alarms if not alarm.reason), None) for alarms in raised)
             answers = [(alarm.label, alarm.time) if alarm else (None, np.inf) for alarm in firsts]

@@ -1,1 +1,1 @@
-"""Optimisers, preprocessing and the table of methods."""
+"""The engine: tasks, preprocessing, optimisers and batches of fits. It knows no method."""

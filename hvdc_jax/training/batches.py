@@ -6,7 +6,7 @@ import functools
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -18,13 +18,16 @@ from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.errors import InputError, require
 from hvdc_jax.runtime import size_text, usable_cores
 from hvdc_jax.training import preprocessing, programs, search
-from hvdc_jax.training.method import Method, record_scores
+from hvdc_jax.training.forward import record_scores
+from hvdc_jax.training.method import Method
 from hvdc_jax.training.pieces import Pieces, Signals
 from hvdc_jax.training.preprocessing import kept_channels
-from hvdc_jax.training.sizing import Layout, Needs
-from hvdc_jax.training.task import Fit, Variables
+from hvdc_jax.training.sizing import Chunking, Needs
+from hvdc_jax.training.task import Fit
+from hvdc_jax.trees import Tree, Variables
 
 _BLOWN_UP = 10.0  # A last loss this many times that of guessing counts as divergence.
+Item = TypeVar("Item")
 
 
 class Job(NamedTuple):
@@ -64,7 +67,7 @@ class Trainer:
     method: Method
     data: Dataset
     chunk_size: int | None = None
-    _placed: dict[Mesh, Any] = dataclasses.field(default_factory=dict, init=False)
+    _placed: dict[Mesh, Tree] = dataclasses.field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         require(len(self.data.classes) > 1, "All records have the same label. Training needs at least 2 classes.")
@@ -91,13 +94,13 @@ class Trainer:
         candidates = search.candidates(self.method.training)
         fits = max(len(jobs), planned) * max(len(candidates), 1)
         examples = most_rows * self.method.preprocessing.copies(self._signals.shape[1])
-        layout = Layout.of(min(self.chunk_size, fits)) if self.chunk_size else self.needs.layout(fits, examples)
-        fit = functools.partial(self._chunks, layout=layout, capacity=examples)
+        chunking = Chunking.of(min(self.chunk_size, fits)) if self.chunk_size else self.needs.chunking(fits, examples)
+        fit = functools.partial(self._chunks, chunking=chunking, capacity=examples)
         if not candidates:
             yield from fit(jobs)
             return
-        for first in range(0, len(jobs), layout.size):
-            yield self._search(jobs[first : first + layout.size], candidates, fit)
+        for first in range(0, len(jobs), chunking.size):
+            yield self._search(jobs[first : first + chunking.size], candidates, fit)
 
     def _search(
         self, jobs: Sequence[Job], candidates: list[dict[str, float]], fit: Callable[..., Iterator[list[Outcome]]]
@@ -107,30 +110,30 @@ class Trainer:
         parts = [splits.validation(self.data, job.rows, job.seed) for job in jobs]
         trials = [Job(part.train, job.seed, one) for job, part in zip(jobs, parts, strict=True) for one in candidates]
         balanced = getattr(self.method.training, "balanced", False)
-        demerits = []
+        validation_losses = []
         for index, trial in enumerate(outcome for chunk in fit(trials) for outcome in chunk):
             held = parts[index // len(candidates)].test
             logits, targets = record_scores(trial.scores[held]), self.data.targets[held]
-            demerits.append(
-                search.demerit(logits, targets, balanced) if _sound(trial.losses, logits) else (np.inf, 0.0)
+            validation_losses.append(
+                search.validation_loss(logits, targets, balanced) if _sound(trial.losses, logits) else (np.inf, 0.0)
             )
-        rows = np.reshape(demerits, (len(jobs), len(candidates), 2))
+        rows = np.reshape(validation_losses, (len(jobs), len(candidates), 2))
         best = [
             job._replace(candidate=candidates[np.lexsort(row.T[::-1])[0]]) for job, row in zip(jobs, rows, strict=True)
         ]
         seconds = (time.perf_counter() - started) / len(jobs)
         return [one._replace(train_seconds=one.train_seconds + seconds) for chunk in fit(best) for one in chunk]
 
-    def _chunks(self, jobs: Sequence[Job], layout: Layout, capacity: int) -> Iterator[list[Outcome]]:
+    def _chunks(self, jobs: Sequence[Job], chunking: Chunking, capacity: int) -> Iterator[list[Outcome]]:
         while jobs:
             started = time.perf_counter()
-            chunk, mesh = jobs[: layout.size], programs.mesh(layout.devices)
-            arguments = self._shared(mesh), self._own(chunk, layout, capacity)
+            chunk, mesh = jobs[: chunking.size], programs.mesh(chunking.devices)
+            arguments = self._shared(mesh), self._own(chunk, chunking, capacity)
             program = self._compiled(
                 programs.batched(programs.fit, mesh, self.method, len(self.data.classes)), arguments
             )
-            if (smaller := self.needs.corrected(layout, program)) != layout:
-                layout = smaller
+            if (smaller := self.needs.corrected(chunking, program)) != chunking:
+                chunking = smaller
                 continue
             fits = jax.block_until_ready(program(*arguments))
             trained = time.perf_counter()
@@ -139,7 +142,7 @@ class Trainer:
             yield [_outcome(fits, scores, index, job, *seconds) for index, job in enumerate(chunk)]
             jobs = jobs[len(chunk) :]
 
-    def _compiled(self, program: Any, arguments: tuple[Any, Any]) -> jax.stages.Compiled:
+    def _compiled(self, program: jax.stages.Wrapped, arguments: tuple[Tree, Tree]) -> jax.stages.Compiled:
         try:
             return program.lower(*arguments).compile()
         except (TypeError, AttributeError) as error:
@@ -162,16 +165,15 @@ class Trainer:
     def _shared(self, mesh: Mesh) -> tuple[Signals, jax.Array, dict[str, jax.Array]]:
         """What all fits read, on each device."""
         if mesh not in self._placed:
-            facts = self.method.facts(self.data) if self.method.facts else {}
-            facts = {name: np.asarray(column, np.float32) for name, column in facts.items()}
+            facts = {name: np.asarray(fact, np.float32) for name, fact in self.method.targets.facts(self.data).items()}
             self._placed.clear()
             everywhere = NamedSharding(mesh, PartitionSpec())
             self._placed[mesh] = jax.device_put((self._signals, self.data.targets, facts), everywhere)
         return self._placed[mesh]
 
-    def _own(self, chunk: Sequence[Job], layout: Layout, capacity: int) -> tuple[Any, ...]:
+    def _own(self, chunk: Sequence[Job], chunking: Chunking, capacity: int) -> tuple[Tree, ...]:
         """Each fit's seed, examples, prepared part and candidate, padded to fill the devices."""
-        mesh, filled = programs.mesh(layout.devices), _fill(chunk, layout.devices * layout.width)
+        mesh, filled = programs.mesh(chunking.devices), _fill(chunk, chunking.devices * chunking.width)
         seeds = np.stack([job.seed.generate_state(4).reshape(2, 2) for job in filled])
         rows = np.stack([np.resize(job.rows, len(self.data)) for job in filled]).astype(np.int32)
         counts = np.array([len(job.rows) for job in filled], np.int32)
@@ -181,10 +183,10 @@ class Trainer:
         return seeds[:, 1], examples, self._prepared(examples, len(chunk), len(filled), capacity), values
 
     @functools.cached_property
-    def _prepare(self) -> Callable[..., Any] | None:
-        return self.method.prepare and self.method.prepare(self.method, self._signals)
+    def _prepare(self) -> Callable[..., Tree] | None:
+        return self.method.prepare and self.method.prepare(self.method, np.asarray(self._signals))
 
-    def _prepared(self, examples: preprocessing.Examples, jobs: int, size: int, capacity: int) -> Any:
+    def _prepared(self, examples: preprocessing.Examples, jobs: int, size: int, capacity: int) -> Tree:
         """The host's work for each job, a core to a job: LAPACK shares one small problem badly."""
         if (prepare := self._prepare) is None:
             return None
@@ -234,5 +236,5 @@ def _blas() -> threadpoolctl.ThreadpoolController:
     return threadpoolctl.ThreadpoolController()
 
 
-def _fill(items: Sequence[Any], size: int) -> list[Any]:
+def _fill(items: Sequence[Item], size: int) -> list[Item]:
     return [*items, *[items[-1]] * (size - len(items))]

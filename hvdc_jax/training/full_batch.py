@@ -1,8 +1,6 @@
-"""The fits that use SCG: the softmax classifier, and the three stages of the stacked autoencoder."""
+"""Training a classifier on all its examples at once, by scaled conjugate gradient."""
 
 import dataclasses
-import functools
-from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -10,14 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from hvdc_jax.errors import require
-from hvdc_jax.models.autoencoder import Autoencoder, satlin
-from hvdc_jax.models.softmax import Softmax
-from hvdc_jax.settings import tidy_searchable
 from hvdc_jax.training import scg
 from hvdc_jax.training.row_space import Design
-from hvdc_jax.training.task import Fit, Task, cross_entropy
-
-_ACTIVATION_MARGIN = 1e-6  # Some units start dead, and the sparsity term is infinite at 0 and 1.
+from hvdc_jax.training.task import cross_entropy
+from hvdc_jax.trees import Tree
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,95 +27,11 @@ class FullBatch:
             require(np.min(getattr(self, field.name)) >= 0, f"{field.name} must not be negative.")
 
 
-@dataclasses.dataclass(frozen=True)
-class Pretraining(FullBatch):
-    """Settings of the stacked autoencoder. `epochs` are those of fine-tuning, which has no penalty.
+def classify(network: nn.Module, params: Tree, design: Design, epochs: int, tolerance: float) -> scg.Solution:
+    """Minimises the weighted cross-entropy, from these parameters on."""
 
-    Attributes:
-        pretrain_epochs: For each autoencoder.
-        head_epochs: For the softmax layer, on the last code.
-        l2: The factor of the penalty 1/2 sum W^2 in pretraining, or several to choose among.
-        sparsity: The mean activation that pretraining draws each unit towards.
-        sparsity_weight: The factor of that Kullback-Leibler term.
-    """
-
-    SEARCHABLE: ClassVar[tuple[str, ...]] = ("l2",)
-
-    pretrain_epochs: int = 10
-    head_epochs: int = 20
-    l2: float = 1e-3
-    sparsity: float = 0.05
-    sparsity_weight: float = 1.0
-
-    def __post_init__(self) -> None:
-        tidy_searchable(self)
-        super().__post_init__()
-        require(0 < self.sparsity < 1, f"sparsity must lie between 0 and 1, not {self.sparsity}.")
-
-
-def fit_softmax(task: Task, key: jax.Array) -> Fit:
-    """SCG from a zero start."""
-    design = Design.of(task)
-    start = task.network.init(key, design.inputs)["params"]
-    params, losses = _classify(task.network, start, design, task.settings.epochs, task.settings.tolerance)
-    return Fit({"params": {"head": params["head"] | {"kernel": design.expand(params["head"]["kernel"])}}}, losses)
-
-
-def fit_autoencoder(task: Task, key: jax.Array) -> Fit:
-    """Pretrains each layer on the code of the one before, then the softmax layer, then the whole stack."""
-    settings: Pretraining = task.settings
-    design = layer = Design.of(task)
-    params, unseen = {}, []
-    for depth, width in enumerate(task.network.hidden):
-        encoder, rest = _pretrain(settings, jax.random.fold_in(key, depth), layer, width)
-        params[f"encoder_{depth}"] = encoder
-        unseen.append(rest)
-        layer = layer._replace(matrix=satlin(layer.inputs @ encoder["kernel"] + encoder["bias"]), basis=None)
-    head = Softmax(task.network.classes)
-    start = head.init(key, layer.inputs)["params"]
-    params |= _classify(head, start, layer, settings.head_epochs, settings.tolerance).params
-    params, losses = _classify(task.network, params, design, settings.epochs, settings.tolerance)
-    share, initial, initial_seen = unseen[0]
-    first = params["encoder_0"]
-    first = first | {"kernel": design.expand(first["kernel"] - share * initial_seen) + share * initial}
-    return Fit({"params": params | {"encoder_0": first}}, losses)
-
-
-def _classify(network: nn.Module, params: Any, design: Design, epochs: int, tolerance: float) -> scg.Solution:
-    def loss(params: Any) -> jax.Array:
+    def loss(params: Tree) -> jax.Array:
         logits = jnp.asarray(network.apply({"params": params}, design.inputs))
         return jnp.sum(design.weights * cross_entropy(logits, design.labels))
 
     return scg.minimize(loss, params, epochs, tolerance=tolerance)
-
-
-def _pretrain(settings: Pretraining, key: jax.Array, design: Design, width: int) -> tuple[Any, Any]:
-    """Trains one autoencoder. Returns its encoder, and what `fit_autoencoder` needs to expand its kernel.
-
-    The part of the initial kernel outside the examples' span changes no output, but the penalty shrinks it.
-    It is one more coordinate, its own length, and what is left of it comes back as a share.
-    """
-    features = design.matrix.shape[1]
-    autoencoder: Any = Autoencoder(width, features)
-    params = autoencoder.init(key, design.matrix[:1])["params"]
-    initial = params["encoder"]["kernel"]
-    seen = design.reduce(initial)
-    outside = jnp.sqrt(jnp.maximum(jnp.sum(initial**2) - jnp.sum(seen**2), 0.0))
-    params = params | {"encoder": params["encoder"] | {"kernel": seen}}
-
-    def loss(point: Any, reverse_only: bool = False) -> jax.Array:
-        params, outside = point
-        code, reconstruction = autoencoder.apply({"params": params}, design.inputs, reverse_only)
-        # Summed by a product: XLA's CPU back end would fuse a plain sum with the decoder, at twice the time.
-        error = jnp.sum(design.weights @ (reconstruction - design.matrix) ** 2)
-        squares = outside**2 + sum(jnp.vdot(w, w) for w in (params["encoder"]["kernel"], params["decoder_kernel"]))
-        active = jnp.clip(design.weights @ code, _ACTIVATION_MARGIN, 1 - _ACTIVATION_MARGIN)
-        goal = settings.sparsity
-        divergence = jnp.sum(goal * jnp.log(goal / active) + (1 - goal) * jnp.log((1 - goal) / (1 - active)))
-        return (error + settings.l2 / 2 * squares + settings.sparsity_weight * divergence) / features
-
-    fast = functools.partial(loss, reverse_only=True)
-    (params, left), _ = scg.minimize(
-        loss, (params, outside), settings.pretrain_epochs, settings.tolerance, reverse_loss=fast
-    )
-    return params["encoder"], (jnp.where(outside > 0, left / outside, 0.0), initial, seen)

@@ -2,8 +2,9 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,10 +12,13 @@ import optax
 
 from hvdc_jax.errors import require, unknown_name
 from hvdc_jax.settings import tidy_searchable
-from hvdc_jax.training.task import Fit, Task, Variables, cross_entropy
+from hvdc_jax.training.task import Fit, Network, Task, cross_entropy
+from hvdc_jax.trees import Tree, Variables
 
 _OPTIMIZERS = ("adam", "sgd")
-_SETTLED_STEPS = 300
+_SETTLED_STEPS = 300  # After so many, batch statistics have forgotten their start.
+_WARM_UP = 5  # Per cent of the steps.
+_HARDNESS_RANGE = (1e-3, 1.0)  # Of the losses that steer `focus`. A few mislabelled examples must not take over.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,10 +55,10 @@ class Minibatch:
 
 
 # (task, the network with its variables bound, a batch of example indices, key) -> a loss per example
-Objective = Callable[[Task, Any, jax.Array, jax.Array], jax.Array]
+Objective = Callable[[Task, Network, jax.Array, jax.Array], jax.Array]
 
 
-def classification(task: Task, network: Any, batch: jax.Array, key: jax.Array) -> jax.Array:
+def classification(task: Task, network: nn.Module, batch: jax.Array, key: jax.Array) -> jax.Array:
     """The cross-entropy of the labels."""
     return cross_entropy(network(task.inputs(batch), train=True), task.labels(batch))
 
@@ -62,7 +66,7 @@ def classification(task: Task, network: Any, batch: jax.Array, key: jax.Array) -
 def fit(
     task: Task,
     key: jax.Array,
-    objective: Objective = classification,
+    objective: Objective[Network] = classification,
     steps: jax.Array | None = None,
     focus: float = 0.0,
 ) -> Fit:
@@ -83,32 +87,32 @@ def fit(
     weights = task.weights(settings.balanced) * count / settings.batch_size
     is_real = jnp.arange(capacity) < count
 
-    def loss(params: Any, state: Variables, batch: jax.Array, key: jax.Array) -> tuple[jax.Array, Any]:
+    def loss(params: Tree, state: Variables, batch: jax.Array, key: jax.Array) -> tuple[jax.Array, Tree]:
         network = task.network.bind({"params": params, **state}, mutable=list(state), rngs={"dropout": key})
         losses = objective(task, network, batch, jax.random.fold_in(key, 1))
         return jnp.sum(weights[batch] * losses), ({name: network.variables[name] for name in state}, losses)
 
-    def epoch(carry: Any, index: jax.Array) -> tuple[Any, jax.Array]:
+    def epoch(carry: Tree, index: jax.Array) -> tuple[Tree, jax.Array]:
         epoch_key = jax.random.fold_in(order_key, index)
         order = jnp.argsort(jnp.where(is_real, jax.random.uniform(epoch_key, (capacity,)), jnp.inf))
         if focus:
             hard = jax.random.choice(jax.random.fold_in(epoch_key, 1), capacity, (capacity,), p=carry[-1] * is_real)
             order = jnp.where(jax.random.bernoulli(jax.random.fold_in(epoch_key, 2), focus, (capacity,)), hard, order)
 
-        def step(number: jax.Array, so_far: Any) -> Any:
+        def step(number: jax.Array, so_far: Tree) -> Tree:
             (params, state, moments, hardness), total = so_far
             batch = order[(number * settings.batch_size + jnp.arange(settings.batch_size)) % count]
             key = jax.random.fold_in(dropout_key, index * steps + number)
             (value, (state, losses)), gradients = jax.value_and_grad(loss, has_aux=True)(params, state, batch, key)
             updates, moments = optimizer.update(gradients, moments, params)
-            if focus:  # Capped, so that a few mislabelled examples do not take over.
-                hardness = hardness.at[batch].set((hardness[batch] + jnp.clip(losses, 1e-3, 1) ** 2) / 2)
+            if focus:
+                hardness = hardness.at[batch].set((hardness[batch] + jnp.clip(losses, *_HARDNESS_RANGE) ** 2) / 2)
             return (optax.apply_updates(params, updates), state, moments, hardness), total + value
 
         carry, total = jax.lax.fori_loop(0, steps, step, (carry, jnp.zeros(())))
         return carry, total / steps
 
-    start: Any = (params, state, optimizer.init(params), jnp.ones(capacity) if focus else None)
+    start: Tree = (params, state, optimizer.init(params), jnp.ones(capacity) if focus else None)
     (params, state, *_), losses = jax.lax.scan(epoch, start, jnp.arange(settings.epochs))
     if state and settings.epochs * capacity < _SETTLED_STEPS * settings.batch_size:
         # So few steps leave batch statistics part way from their start, and behind the weights.
@@ -126,6 +130,7 @@ def _optimizer(settings: Minibatch, steps: jax.Array) -> optax.GradientTransform
         return optax.chain(penalty, optax.sgd(settings.learning_rate, settings.momentum))
     # Spelt out, since `warmup_cosine_decay_schedule` takes no traced peak.
     peak = settings.learning_rate
-    shape = optax.join_schedules([optax.linear_schedule(0.0, peak, 5), optax.cosine_decay_schedule(peak, 95)], [5])
+    phases = optax.linear_schedule(0.0, peak, _WARM_UP), optax.cosine_decay_schedule(peak, 100 - _WARM_UP)
+    shape = optax.join_schedules(phases, [_WARM_UP])
     adam = optax.adam(lambda step: shape(100 * (step + 0.5) / steps), settings.momentum)
     return optax.chain(optax.clip_by_global_norm(1.0), penalty, adam)

@@ -5,7 +5,7 @@ All that is fitted is fitted on one split's training rows, with static shapes, s
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,7 @@ import numpy as np
 from hvdc_jax.errors import require, unknown_name
 from hvdc_jax.training.algebra import exact_product, whitener
 from hvdc_jax.training.pieces import Pieces, Signals
+from hvdc_jax.trees import Array
 
 SCALINGS = ("standard", "raw", "centre", "channel_range", "sample_range")
 
@@ -58,7 +59,7 @@ class Preprocessing:
             "windows_per_record and decimation must be positive.",
         )
 
-    def decimate(self, signals: Any) -> Any:
+    def decimate(self, signals: Array) -> Array:
         """Averages NumPy or JAX [record, time, channel] signals. Nothing is fitted, so all splits share the result."""
         records, samples, channels = signals.shape
         require(
@@ -82,14 +83,14 @@ class Preprocessing:
 class Scaling(NamedTuple):
     """Compression by channel, an affine map by channel or by sample, and whitening. A gain of 0 masks."""
 
-    offset: Any
-    gain: Any
+    offset: jax.Array | np.ndarray
+    gain: jax.Array | np.ndarray
     knee: jax.Array | None = None
     mixing: jax.Array | None = None
 
-    def __call__(self, signals: Any) -> Any:
+    def __call__(self, signals: Array) -> Array:
         scaled = (_compress(signals, self.knee) - self.offset) * self.gain
-        return scaled if self.mixing is None else scaled @ self.mixing
+        return cast(Array, scaled if self.mixing is None else scaled @ self.mixing)
 
 
 class Examples(NamedTuple):
@@ -174,17 +175,17 @@ def covering_starts(samples: int, length: int) -> np.ndarray:
 class _Statistics(NamedTuple):
     """[time, channel] extremes and mean of the examples. They are read one at a time, so nothing is copied."""
 
-    example: Callable[[Any], jax.Array]
+    example: Callable[[jax.Array], jax.Array]
     examples: jax.Array
     low: jax.Array
     high: jax.Array
     mean: jax.Array
 
     @classmethod
-    def of(cls, example: Callable[[Any], jax.Array], count: jax.Array) -> "_Statistics":
-        first = example(0)
+    def of(cls, example: Callable[[jax.Array], jax.Array], count: jax.Array) -> "_Statistics":
+        first = example(jnp.int32(0))
 
-        def add(index: jax.Array, so_far: Any) -> Any:
+        def add(index: jax.Array, so_far: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
             x = example(index)
             # Summing differences from one example keeps the precision of a small ripple on a large level.
             return jnp.minimum(so_far[0], x), jnp.maximum(so_far[1], x), so_far[2] + (x - first)
@@ -218,7 +219,7 @@ def _window(signals: Signals, row: jax.Array, start: jax.Array, length: int) -> 
     return jax.lax.dynamic_slice(signals, (row, start, 0), (1, length, signals.shape[2]))[0]
 
 
-def _compress(signals: Any, knee: Any) -> Any:
+def _compress(signals: Array, knee: jax.Array | None) -> Array:
     """For NumPy or JAX arrays. A channel whose `knee` is 0 stays as it is."""
     if knee is None:
         return signals
@@ -227,5 +228,5 @@ def _compress(signals: Any, knee: Any) -> Any:
     return numerics.where(knee > 0, numerics.copysign(compressed, signals), signals)
 
 
-def _reciprocal(x: jax.Array) -> jax.Array:
+def _reciprocal(x: jax.Array | np.ndarray) -> jax.Array:
     return jnp.where(x > 0, 1 / x, 0.0)

@@ -8,17 +8,15 @@ so it takes the same path as dense training.
 
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from hvdc_jax.training.algebra import exact_product
+from hvdc_jax.training.method import Method
 from hvdc_jax.training.preprocessing import Examples
 from hvdc_jax.training.task import Task
-
-if TYPE_CHECKING:
-    from hvdc_jax.training.method import Method
 
 _CUTOFF = 1e-11  # Eigenvalues under this share of the largest are the rounding of float32 data.
 _LARGEST_GRAM = 4000  # Past this many examples, factoring costs more than training densely.
@@ -28,8 +26,8 @@ _BLOCK = 2**20  # Values converted to float64 at a time.
 class Basis(NamedTuple):
     """U S and U / S, both [example, example], with zeros for padding and for dropped directions."""
 
-    coordinates: Any
-    dual: Any
+    coordinates: jax.Array
+    dual: jax.Array
 
 
 class Design(NamedTuple):
@@ -61,7 +59,7 @@ class Design(NamedTuple):
         return kernel if self.basis is None else exact_product(exact_product(self.basis.dual, kernel).T, self.matrix).T
 
 
-def prepare(method: "Method", signals: np.ndarray) -> Callable[[Examples, int], Basis | None]:
+def prepare(method: Method, signals: np.ndarray) -> Callable[[Examples, int], Basis | None]:
     """The function that factors one fit's Gram matrix, on the host and in float64."""
     records, samples, channels = signals.shape
     length, scaling = method.preprocessing.length(samples), method.preprocessing.scaling
@@ -99,7 +97,7 @@ def prepare(method: "Method", signals: np.ndarray) -> Callable[[Examples, int], 
         kept = values > max(_CUTOFF * values[-1], 0)
         singular = np.sqrt(np.where(kept, values, 1))
         parts = (vectors * (kept * singular), vectors * (kept / singular))
-        return Basis(*(np.pad(part.astype(np.float32), (0, capacity - len(part))) for part in parts))
+        return jax.tree.map(lambda part: np.pad(part.astype(np.float32), (0, capacity - len(part))), Basis(*parts))
 
     return basis_of
 

@@ -2,32 +2,33 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 
-Params = Any
-Loss = Callable[[Params], jax.Array]
+from hvdc_jax.trees import Tree
+
+Loss = Callable[[Tree], jax.Array]
 _STALLED = 1e30  # Damping this large means that no step can lower the loss at this precision.
 
 
 class Solution(NamedTuple):
     """The parameters reached, and the loss after each iteration (NaN once it has stopped)."""
 
-    params: Params
+    params: Tree
     losses: jax.Array
 
 
 class _State(NamedTuple):
     """The best point so far, and the step from it that is to be tried next."""
 
-    params: Params
+    params: Tree
     loss: jax.Array
-    gradient: Params
+    gradient: Tree
     gradient_squared: jax.Array
-    direction: Params
+    direction: Tree
     curvature: jax.Array  # Along the direction, undamped.
     damping: jax.Array  # Moller's lambda.
     descent: jax.Array  # Moller's mu: minus the slope along the direction.
@@ -40,7 +41,7 @@ class _State(NamedTuple):
 @functools.partial(jax.jit, static_argnames=("loss", "iterations", "reverse_loss"))
 def minimize(
     loss: Loss,
-    params: Params,
+    params: Tree,
     iterations: int,
     tolerance: float = 1e-6,
     damping: float = 5e-7,
@@ -119,10 +120,10 @@ def _iterate(loss: Loss, reverse_loss: Loss, state: _State) -> _State:
     )
 
 
-def _second_derivative(loss: Loss, params: Params, direction: Params) -> jax.Array:
+def _second_derivative(loss: Loss, params: Tree, direction: Tree) -> jax.Array:
     """p'Hp, exactly. Moller's finite difference drowns in float32, and forward mode never forms Hp."""
 
-    def slope(at: Params) -> jax.Array:
+    def directional_derivative(at: Tree) -> jax.Array:
         return jax.jvp(loss, (at,), (direction,))[1]
 
-    return jax.jvp(slope, (params,), (direction,))[1]
+    return jax.jvp(directional_derivative, (params,), (direction,))[1]

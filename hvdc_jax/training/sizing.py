@@ -15,14 +15,14 @@ _CPU_CACHE = 2**22  # Bytes for each device. Fits that together outgrow the cach
 _SMALLER = "Make the network, the batch or the window smaller, or raise decimation."
 
 
-class Layout(NamedTuple):
+class Chunking(NamedTuple):
     """A chunk of `size` fits on some devices."""
 
     size: int
     devices: int
 
     @classmethod
-    def of(cls, size: int) -> "Layout":
+    def of(cls, size: int) -> "Chunking":
         return cls(size, min(size, jax.local_device_count()))
 
     @property
@@ -71,27 +71,27 @@ class Needs:
         in_pieces = not method.prepare and runtime.is_large(signals, min(_room(), runtime.available_memory()))
         return cls(method.name, 4 * example.size, batch, network, signals, in_pieces)
 
-    def layout(self, fits: int, examples: int) -> Layout:
+    def chunking(self, fits: int, examples: int) -> Chunking:
         """A guess at how many of the fits to run at once, spread evenly over the chunks."""
         budget = _CPU_CACHE if accelerator_memory() is None else self._free() // 2
         footprint = 8 * (min(self.batch or examples, examples) * self.example + self.network)
         devices = jax.local_device_count()
         chunks = -(-fits // (devices * max(budget // footprint, 1)))
-        return Layout.of(min(devices * -(-fits // (chunks * devices)), fits))
+        return Chunking.of(min(devices * -(-fits // (chunks * devices)), fits))
 
-    def corrected(self, layout: Layout, program: jax.stages.Compiled) -> Layout:
-        """The layout, or a smaller one if the compiler's own account of its program is over half the memory."""
+    def corrected(self, chunking: Chunking, program: jax.stages.Compiled) -> Chunking:
+        """The chunking, or a smaller one if the compiler's own account of its program is over half the memory."""
         account = program.memory_analysis()
         if account is None:
-            return layout
-        fit = (account.temp_size_in_bytes + account.output_size_in_bytes) // layout.width
+            return chunking
+        fit = (account.temp_size_in_bytes + account.output_size_in_bytes) // chunking.width
         runtime.require_memory(fit, f"One fit of {self.name}", _SMALLER, self._free())
         most = max(self._free() // 2 // max(fit, 1), 1)
         if accelerator_memory() is not None:  # Each has its own memory, while CPU devices share the host's.
-            most *= layout.devices
-        if most >= layout.width * layout.devices:
-            return layout
-        return Layout.of(most if most < layout.devices else most - most % layout.devices)
+            most *= chunking.devices
+        if most >= chunking.width * chunking.devices:
+            return chunking
+        return Chunking.of(most if most < chunking.devices else most - most % chunking.devices)
 
     def _free(self) -> int:
         """On a CPU, the available memory already leaves out the placed signals."""

@@ -2,20 +2,23 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
 from hvdc_jax.training.pieces import Signals
 from hvdc_jax.training.preprocessing import Examples, cut
+from hvdc_jax.trees import Tree, Variables
 
-Variables = dict[str, Any]
+Network = TypeVar("Network", bound=nn.Module)
+Settings = TypeVar("Settings")
 
 
 @dataclasses.dataclass(frozen=True)
-class Task:
+class Task(Generic[Network, Settings]):
     """One fit's view of the data. `signals` and `targets` are the whole data set, shared by all fits.
 
     Attributes:
@@ -26,16 +29,16 @@ class Task:
         length: The samples in an example.
         examples: Which windows of which records to learn from.
         prepared: What the method's `prepare` gave for this fit.
-        facts: [record] float32 by name, from the method's `facts`.
+        facts: [record, ...] float32 by name, from the method's further targets.
     """
 
-    network: nn.Module
-    settings: Any
+    network: Network
+    settings: Settings
     signals: Signals
     targets: jax.Array
     length: int
     examples: Examples
-    prepared: Any
+    prepared: Tree
     facts: Mapping[str, jax.Array] = dataclasses.field(default_factory=dict)
 
     def raw(self, which: jax.Array | slice) -> jax.Array:
@@ -72,6 +75,7 @@ class Fit(NamedTuple):
 
 def cross_entropy(logits: jax.Array, labels: jax.Array) -> jax.Array:
     """Per example. Unlike log-softmax it resolves losses under 1e-7, which SCG's step control compares."""
+    chex.assert_shape(logits, (len(labels), None))
     is_label = labels[:, None] == jnp.arange(logits.shape[-1])
     own = jnp.sum(jnp.where(is_label, logits, 0.0), axis=-1)
     return jax.nn.softplus(jax.nn.logsumexp(jnp.where(is_label, -jnp.inf, logits), axis=-1) - own)

@@ -1,13 +1,15 @@
 import dataclasses
+import pickle
 import re
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import hvdc_jax as hj
+from hvdc_jax.decision.calibration import calibration_error, fit_temperature
 from hvdc_jax.diagnosis.attribution import attribution
-from hvdc_jax.diagnosis.calibration import calibrate, calibration_error, probabilities
 from tests.toys import recording, three_phase
 
 TRAIN = three_phase(aligned=False)
@@ -39,7 +41,7 @@ def test_a_method_that_knows_settled_faults_decides_on_the_last_windows(model):
         return np.tile(NEW.signals[NEW.labels.tolist().index(label)], (3, 1))
 
     changing = recording(NEW, 0, values=np.concatenate([cycles("a_sag"), cycles("b_sag")]))
-    settled = dataclasses.replace(model, method=dataclasses.replace(model.method, settled=True))
+    settled = dataclasses.replace(model, rule=dataclasses.replace(model.rule, settled=True))
     assert (model.diagnose(changing).label, settled.diagnose(changing).label) == ("a_sag", "b_sag")
 
 
@@ -144,9 +146,9 @@ def test_calibration_recovers_the_true_temperature():
     logits = rng.normal(0, 2, (6000, 4))
     targets = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
     right = logits.argmax(axis=1) == targets
-    temperature = calibrate(5 * logits, targets).temperature
+    temperature = fit_temperature(5 * logits, logits.argmax(axis=1), targets)
     assert 4.5 < temperature < 5.5
-    errors = [calibration_error(probabilities(5 * logits, value).max(axis=1), right) for value in (temperature, 1)]
+    errors = [calibration_error(softmax(5 * logits / value, axis=1).max(axis=1), right) for value in (temperature, 1)]
     assert errors[0] < 0.03 < 0.15 < errors[1]
 
 
@@ -177,6 +179,7 @@ def test_saving_replaces_only_a_model_and_loading_names_damage(model, tmp_path, 
 
 
 def test_predict_refuses_other_shapes_and_nan(model):
+    assert pickle.loads(pickle.dumps(model)).predict(NEW.signals[2].astype(float)) == "b_sag"
     assert model.predict(NEW.signals[1]) == "a_sag"
     with pytest.raises(hj.InputError, match="200 samples x 3 channels, not 3 x 200"):
         model.predict(NEW.signals.swapaxes(1, 2))
@@ -209,7 +212,65 @@ def test_a_noisier_recorder_gets_the_right_label_or_unknown(noise):
 
 
 def test_thousands_of_records_train_on_a_share_of_the_features(monkeypatch):
-    monkeypatch.setattr("hvdc_jax.training.ridge._LARGEST_GRAM", 20)
+    monkeypatch.setattr("hvdc_jax.methods.rocket._LARGEST_GRAM", 20)
     model = hj.train(TRAIN, settings={"kernels": 24, "dilations": 3}, progress=False)
-    assert np.count_nonzero(model.variables["constants"]["gain"]) <= 20
+    assert np.count_nonzero(model.variables["network"]["constants"]["gain"]) <= 20
     assert hj.evaluate(model, NEW)["accuracy"] > 0.9
+
+
+def test_no_accuracy_is_given_where_a_class_was_never_held_out(caplog):
+    """Each fault's windows come from one file, and both are the same signal."""
+    rows = [*range(0, 24, 3), *[1, 4, 7] * 2]
+    labels, groups = ["normal"] * 8 + ["x"] * 3 + ["y"] * 3, [0] * 4 + [1] * 4 + [2] * 3 + [3] * 3
+    data = hj.Dataset.from_arrays(TRAIN.signals[rows], labels, 1000, groups=groups)
+    facts = hj.describe(hj.train(data, settings=SMALL, progress=False))
+    assert (facts["cross_validated_accuracy"], facts["never_held_out"]) == (None, ["x", "y"])
+    assert "'x', 'y': never held out" in caplog.text
+
+
+def test_advice_on_a_diverged_fit_names_its_cause():
+    signals = TRAIN.signals.copy()
+    signals[4, 20, 1] = 9.9e37
+    with pytest.raises(hj.InputError, match=r"Record 4 reaches 9\.9e\+37 in channel 'Ib'") as error:
+        hj.train(dataclasses.replace(TRAIN, signals=signals), settings=SMALL, progress=False)
+    assert "learning_rate" not in str(error.value)
+    with pytest.raises(hj.InputError, match="Lower its learning_rate"):
+        hj.train(TRAIN, "cnn", settings={"learning_rate": 1e6, "epochs": 3}, progress=False)
+
+
+def test_paths_and_arrays_are_taken_where_they_make_sense(model, tmp_path):
+    NEW.save(tmp_path / "new.h5")
+    model.save(tmp_path / "model")
+    assert hj.evaluate(tmp_path / "model", str(tmp_path / "new.h5"))["accuracy"] == 1
+    assert hj.train(tmp_path / "new.h5", settings=SMALL, progress=False).diagnose(TRAIN.signals[1]).label == "a_sag"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda model: hj.train(NEW.signals, NEW.labels),
+        lambda model: hj.train(NEW, NEW.labels),
+        lambda model: hj.train(NEW, ["cnn", "softmax"]),
+        lambda model: hj.train(NEW, settings=3),
+        lambda model: hj.train(NEW, sample_rate="fast"),
+        lambda model: hj.train(None),
+        lambda model: hj.evaluate(NEW, model),
+        lambda model: hj.evaluate(model, NEW.signals),
+        lambda model: hj.export(NEW, "model.onnx"),
+        lambda model: hj.Monitor(NEW),
+        lambda model: hj.describe(NEW.signals),
+        lambda model: hj.register("cnn"),
+        lambda model: hj.plot_verdict(model, NEW.signals[0], "plot.png"),
+        lambda model: model.diagnose(NEW),
+        lambda model: model.diagnose(NEW.signals),
+        lambda model: model.diagnose(NEW.signals[0].T),
+        lambda model: model.diagnose(["a.csv", "b.csv"]),
+        lambda model: model.predict(NEW),
+        lambda model: model.predict("trip.csv"),
+        lambda model: model.details(recording(NEW, 0)),
+        lambda model: model.apply(model.variables, NEW.signals[..., :2]),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_an_input_error(model, call):
+    with pytest.raises(hj.InputError):
+        call(model)

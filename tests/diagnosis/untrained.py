@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 
 import hvdc_jax as hj
-from hvdc_jax.diagnosis.calibration import Calibration
 from tests.toys import three_phase
 
 DATA = three_phase(per_class=2, samples=61, aligned=False)
@@ -35,5 +34,8 @@ def untrained(method, data=DATA):
         return abs(values) + 0.5 if path[-1].key in ("var", "spreads") else values
 
     scaling = {"offset": [0.1, 0, -0.2], "gain": [1, 2, 0.5], "knee": [0.1, 0, 0], "mixing": np.eye(3) + 0.2}
-    variables = jax.tree.map_with_path(draw, shapes) | {"scaling": {k: np.float32(v) for k, v in scaling.items()}}
-    return dataclasses.replace(model, variables=variables, calibration=Calibration(2.0, 1.0, 6))
+    variables = {
+        "network": jax.tree.map_with_path(draw, shapes),
+        "scaling": {k: np.float32(v) for k, v in scaling.items()},
+    }
+    return dataclasses.replace(model, variables=variables, rule=dataclasses.replace(model.rule, temperature=2.0))

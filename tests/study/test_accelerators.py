@@ -11,6 +11,7 @@ from hvdc_jax.data.mmc_names import ARM_LABELS, CURRENTS
 from hvdc_jax.methods import table
 from hvdc_jax.training import programs, sizing
 from hvdc_jax.training.batches import Job, Trainer
+from tests.lowered import rounded_products
 
 # The other ablations differ from these by switches only.
 NAMES = [name for name in table.METHODS if not name.startswith("drncnn_") or name == "drncnn_plain"]
@@ -57,6 +58,8 @@ def test_its_programs_lower_for_cuda_and_tpu(name, monkeypatch):
         next(trainer.run([Job(np.arange(14), np.random.SeedSequence(0))] * 4, 14))
     assert len(modules) == 3 and "gather" in modules[programs.fit]
     assert not any(word in text for text in modules.values() for word in ("lapack", "callback"))
+    assert rounded_products(modules[programs.fit]) == [] and "stablehlo.dot_general" in modules[programs.fit]
+    assert rounded_products(modules[programs.preprocess] + modules[programs.score]) == []
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -66,6 +69,6 @@ def test_all_20_repeats_of_the_papers_size_go_in_one_chunk_on_a_large_accelerato
     for memory in (60 * 10**9, 10**9):  # JAX takes three quarters of an 80 GB card.
         monkeypatch.setattr(sizing, "accelerator_memory", lambda memory=memory: memory)
         needs = Trainer(method, mmc_like(700, 5001)).needs
-        sizes.append(needs.layout(20, 630 * method.preprocessing.copies(5001)).size)
+        sizes.append(needs.chunking(20, 630 * method.preprocessing.copies(5001)).size)
         assert not needs.in_pieces
     assert sizes[0] == 20 and (needs.batch or sizes[1] < 20)

@@ -42,8 +42,10 @@ def test_one_program_finds_the_values_that_work_and_trains_them_on_all_training_
 
 
 def test_test_rows_play_no_part_in_the_choice(monkeypatch):
-    demerit, seen = search.demerit, []
-    monkeypatch.setattr(search, "demerit", lambda *arguments: seen.append(demerit(*arguments)) or seen[-1])
+    validation_loss, seen = search.validation_loss, []
+    monkeypatch.setattr(
+        search, "validation_loss", lambda *arguments: seen.append(validation_loss(*arguments)) or seen[-1]
+    )
     signals, labels = DATA.signals.copy(), DATA.labels.copy()
     signals[SPLIT.test], labels[SPLIT.test] = 50 * signals[SPLIT.test] + 7, np.roll(labels[SPLIT.test], 1)
     first, second = (fit(data, **LISTS) for data in (DATA, dataclasses.replace(DATA, signals=signals, labels=labels)))

@@ -10,9 +10,9 @@ import scipy.stats
 
 import hvdc_jax as hj
 from hvdc_jax.errors import InputError
-from hvdc_jax.methods import table
+from hvdc_jax.methods import locator, table
 from hvdc_jax.models.locator import Mixture
-from hvdc_jax.training import locating
+from hvdc_jax.report import tables
 from tests.toys import recording
 
 NOISE = 2.0  # In % of the bank.
@@ -73,8 +73,8 @@ def test_the_mixture_agrees_with_scipy():
 
 def test_too_few_records_to_calibrate_give_the_whole_bank():
     scores = jnp.arange(20.0)
-    assert locating._conformal(scores, scores < 19, 0.9) == 17
-    assert locating._conformal(scores, scores < 8, 0.9) >= 1e6
+    assert locator._conformal(scores, scores < 19, 0.9) == 17
+    assert locator._conformal(scores, scores < 8, 0.9) >= 1e6
 
 
 @pytest.mark.parametrize(
@@ -95,4 +95,21 @@ def test_contradictory_meta_is_refused(column, value, message):
 
 
 def test_the_config_names_this_method():
-    assert table.resolve(hj.load_config("dc_filter_field").methods[0]).fit is locating.fit
+    assert table.resolve(hj.load_config("dc_filter_field").methods[0]).fit is locator.fit
+
+
+def test_positions_that_look_like_fractions_are_refused():
+    with pytest.raises(InputError, match="multiply them by 100"):
+        hj.train(dataclasses.replace(TEST, meta=TEST.meta.assign(position=TEST.meta.position / 100)), "locator")
+
+
+def test_on_its_own_simulator_a_sweep_scores_the_label_the_section_and_the_position(tmp_path):
+    """An eighth of the field config's records, tested in other operating states."""
+    data = hj.simulate("dc_filter_field", states=50, stored_from=0.7, stored_until=0.72)
+    settings = {"locator": {"decimation": 20, "hidden": (64, 64), "batch_size": 64}}
+    results = hj.sweep(data, "locator", 0.2, 1, settings=settings, workdir=tmp_path, progress=False)
+    scores = pd.read_csv(tmp_path / "results.csv").iloc[0]
+    assert scores["accuracy"] > 0.8 and scores["position_error_percent"] < 1
+    assert scores["section_accuracy"] > 0.75
+    told = tables.further_targets(results).iloc[0]
+    assert told["median position error (%)"] == pytest.approx(scores["position_error_percent"])

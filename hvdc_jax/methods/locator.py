@@ -1,22 +1,27 @@
-"""Training `Locator` on the `section` and `position` in a data set's `meta`, and reading its answers."""
+"""`locator`: learns the `section` and `position` in a data set's `meta`, with a conformal prediction interval."""
 
 import dataclasses
 import functools
-from typing import Any
+from typing import cast
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
 from hvdc_jax.data.dataset import Dataset
+from hvdc_jax.decision.windows import WindowRule
 from hvdc_jax.errors import listed, require
 from hvdc_jax.models.locator import UNBOUNDED, Locator
 from hvdc_jax.training import minibatch
-from hvdc_jax.training.method import Method
-from hvdc_jax.training.task import Fit, Task, Variables, cross_entropy
+from hvdc_jax.training.method import Method, Target
+from hvdc_jax.training.preprocessing import Preprocessing
+from hvdc_jax.training.task import Fit, Task, cross_entropy
+from hvdc_jax.trees import Variables
 
 _HELD_OUT = 0.1  # The share of training records whose positions only set the interval's width.
+_WHOLE_BANK = 1e6  # A width that spans any bank, and is finite so that it can be compared and exported.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,79 +49,88 @@ def adapt(method: Method, data: Dataset) -> Method:
     return dataclasses.replace(method, module=module)
 
 
-def facts(data: Dataset) -> dict[str, np.ndarray]:
-    """The positions, once it is clear that each bank's labels are separate stretches of it."""
-    positions = _positions(data)
-    if "section" in data.meta:
-        faults = pd.DataFrame({"section": data.meta["section"], "label": data.labels, "position": positions})
-        for section, rows in faults[data.labels != data.healthy].groupby("section"):
-            if section and rows["position"].notna().any():
-                _check_bank(str(section), rows)
-    return {"position": np.nan_to_num(positions)}
+@dataclasses.dataclass(frozen=True)
+class Places:
+    """The further targets of `locator`: a fault's section, and its position if that is a bank."""
+
+    declared: tuple[Target, ...] = (Target("section"), Target("position", "percent"))
+
+    def facts(self, data: Dataset) -> dict[str, np.ndarray]:
+        """The positions, once it is clear that each bank's labels are separate stretches of it."""
+        positions = _positions(data)
+        if "section" in data.meta:
+            faults = pd.DataFrame({"section": data.meta["section"], "label": data.labels, "position": positions})
+            for section, rows in faults[data.labels != data.healthy].groupby("section"):
+                if section and rows["position"].notna().any():
+                    _check_bank(str(section), rows)
+        return {"position": np.nan_to_num(positions)}
+
+    def details(
+        self, network: nn.Module, variables: Variables, inputs: jax.Array, labels: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """The section of each label, and in a bank the position with its interval, in % of the bank."""
+        locator = cast(Locator, network)
+        classes = np.array([locator.labels.index(str(label)) for label in labels.tolist()])
+        columns = {}
+        if any(locator.sections):
+            columns["section"] = np.array([locator.sections[k] or None for k in classes], dtype=object)
+        if locator.in_bank.any():
+            median, sides = jax.device_get(_spread(locator, variables, inputs, locator.places[classes]))
+            ends = median + float(variables["fixed"]["stretch"]) * sides
+            found = np.vstack([median, ends]).astype(float).clip(0, 100).round(3)
+            found[:, ~locator.in_bank[classes]] = np.nan
+            columns |= dict(zip(("position", "position_low", "position_high"), found, strict=True))
+        return columns
 
 
-def fit(task: Task, key: jax.Array) -> Fit:
+def fit(task: Task[Locator, Locating], key: jax.Array) -> Fit:
     """Maximises the likelihood of place and position, then sets the stretches' edges and the interval's width."""
     fit_key, hold_key = jax.random.split(key)
-    locator: Any = task.network
+    locator = task.network
     held = jax.random.bernoulli(hold_key, _HELD_OUT, task.targets.shape)[task.examples.rows]
     labels = task.labels(slice(None))
     places, in_bank = jnp.asarray(locator.places)[labels], jnp.asarray(locator.in_bank)[labels]
 
-    def objective(task: Task, network: Any, batch: jax.Array, key: jax.Array) -> jax.Array:
+    def objective(task: Task, network: Locator, batch: jax.Array, key: jax.Array) -> jax.Array:
         logits, positions = network.estimate(task.inputs(batch))
         likelihood = positions.at(places[batch]).log_density(task.fact("position", batch))
         return cross_entropy(logits, places[batch]) - likelihood * (in_bank & ~held)[batch]
 
     variables, losses = minibatch.fit(task, fit_key, objective)
 
-    def stretch_needed(example: jax.Array) -> jax.Array:
+    def nonconformity(example: jax.Array) -> jax.Array:
         which = example[None]
         median, sides = _spread(locator, variables, task.inputs(which), places[which])
         return jnp.max((task.fact("position", which) - median) / sides)
 
     examples = jnp.arange(len(labels))
     used = held & in_bank & (examples < task.examples.size)
-    stretch = _conformal(jax.lax.map(stretch_needed, examples, batch_size=64), used, task.settings.coverage)
+    stretch = _conformal(jax.lax.map(nonconformity, examples, batch_size=64), used, task.settings.coverage)
     return Fit(variables | {"fixed": {"edges": _edges(task), "stretch": stretch}}, losses)
 
 
-def details(network: Locator, variables: Variables, inputs: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
-    """The section of each label, and in a bank the position with its interval, in % of the bank."""
-    classes = np.array([network.labels.index(str(label)) for label in labels.tolist()])
-    columns: dict[str, Any] = {}
-    if any(network.sections):
-        columns["section"] = np.array([network.sections[k] or None for k in classes], dtype=object)
-    if network.in_bank.any():
-        median, sides = jax.device_get(_spread(network, variables, inputs, network.places[classes]))
-        ends = median + float(variables["fixed"]["stretch"]) * sides
-        found = np.vstack([median, ends]).astype(float).clip(0, 100).round(3)
-        found[:, ~network.in_bank[classes]] = np.nan
-        columns |= dict(zip(("position", "position_low", "position_high"), found, strict=True))
-    return columns
-
-
 @functools.partial(jax.jit, static_argnums=0)
-def _spread(network: Any, variables: Variables, inputs: Any, places: Any) -> tuple[jax.Array, jax.Array]:
+def _spread(
+    network: Locator, variables: Variables, inputs: jax.Array, places: jax.Array
+) -> tuple[jax.Array, jax.Array]:
     """The [record] median positions, and the [2, record] signed distances to their outer deciles.
 
     Intervals are multiples of these. Quantiles further out would leap to a faint component far away.
     """
-    positions = network.apply(variables, inputs, method="estimate")[1].at(places)
+    positions = network.bind(variables).estimate(inputs)[1].at(places)
     quantiles = positions.quantiles(jnp.array([0.5, 0.1, 0.9]))
     return quantiles[0], quantiles[1:] - quantiles[0]
 
 
 def _conformal(scores: jax.Array, used: jax.Array, coverage: float) -> jax.Array:
-    """The score that a new record stays under with this chance. From too few scores it is infinite."""
+    """Split conformal prediction: the score that a new record stays under with this chance, if there are enough."""
     ranked = jnp.append(jnp.sort(jnp.where(used, scores, jnp.inf)), jnp.inf)
-    # Finite, so that the variables can be compared and exported. It still spans any bank.
-    return jnp.minimum(ranked[jnp.ceil((used.sum() + 1) * coverage).astype(int) - 1], 1e6)
+    return jnp.minimum(ranked[jnp.ceil((used.sum() + 1) * coverage).astype(int) - 1], _WHOLE_BANK)
 
 
-def _edges(task: Task) -> jax.Array:
+def _edges(task: Task[Locator, Locating]) -> jax.Array:
     """[2, class] ends of each stretch: midway between its training positions and its neighbours'."""
-    locator: Any = task.network
+    locator = task.network
     # Padding repeats training examples, so it changes no extreme.
     labels, positions = task.labels(slice(None)), task.fact("position", slice(None))
     low = jnp.full(locator.classes, UNBOUNDED).at[labels].min(positions)
@@ -135,6 +149,10 @@ def _positions(data: Dataset) -> np.ndarray:
     positions = pd.to_numeric(given, errors="coerce").to_numpy(float)
     bad = np.flatnonzero(given.notna() & ~((positions >= 0) & (positions <= 100)))
     require(not bad.size, f"position in meta must be 0 to 100 % of the bank, but is not in records {listed(bad)}.")
+    require(
+        not 0 < np.nanmax(positions, initial=0) <= 1,
+        "position in meta must be in % of the bank, but none is over 1. If they are fractions, multiply them by 100.",
+    )
     return positions
 
 
@@ -146,3 +164,16 @@ def _check_bank(section: str, rows: pd.DataFrame) -> None:
         (spans["min"] >= spans["max"].shift(fill_value=0)).all() and spans["min"].is_unique,
         f"The labels of section {section!r} overlap in position. Give each a stretch of its own, or merge them.",
     )
+
+
+METHOD = Method(
+    "locator",
+    Locator(),
+    Locating(epochs=250, batch_size=128, learning_rate=5e-3, l2=1e-5),
+    Preprocessing("standard", knee=1e-4, whitening=1e-3),
+    fit,
+    rule=WindowRule(settled=True),
+    targets=Places(),
+    adapt=adapt,
+    folds=1,
+)

@@ -5,17 +5,18 @@ ends above the others, and balancing goes on choosing it for just what it cannot
 """
 
 import itertools
-from typing import Any
 
 import numpy as np
+from scipy import ndimage, special
 
+from hvdc_jax.data.dataset import Label
 from hvdc_jax.data.mmc_names import SWITCHES, capacitor_channel
 from hvdc_jax.data.recording import Recording
-from hvdc_jax.diagnosis.calibration import probabilities
 from hvdc_jax.formats.channel_map import ChannelMap, ChannelMapLike
 from hvdc_jax.formats.conform import conform
 
 _BEFORE, _LEAST_BEFORE, _AFTER = 0.04, 0.005, 0.3  # Seconds around the onset.
+_EARLY = 0.002  # Seconds that the onset may lie before its estimate, and still leave the levels before it sound.
 _SMOOTHING = 1.4e-3  # Seconds.
 _NEAR_ZERO = 0.035  # Of the model's unit of current.
 # Of charge kept, height above the others, and never falling. Rounded from a conditional logit fit to 770 simulated
@@ -32,12 +33,10 @@ def capacitor_voltages(recording: Recording, channel_map: ChannelMapLike, arm: i
 
 
 def faulty_submodule(
-    voltages: np.ndarray, current: np.ndarray, rate: float, onset: float, switch: str | None
-) -> dict[str, Any]:
+    voltages: np.ndarray, current: np.ndarray, rate: float, onset: float, switch: Label | None
+) -> dict[str, float]:
     """The details `submodule` and `submodule_confidence`. `onset` is in seconds from the first sample."""
-    from scipy import ndimage
-
-    start = min(max(round(onset * rate), 0), len(voltages) - 2)
+    start = min(max(round((onset - _EARLY) * rate), 0), len(voltages) - 2)
     before, after = voltages[max(start - round(_BEFORE * rate), 0) : start], slice(start, start + round(_AFTER * rate))
     # Balancing keeps the capacitors alike while all is well, so their levels then show the sensors' gains.
     levels = before.mean(axis=0, dtype=float) if len(before) >= _LEAST_BEFORE * rate else voltages.mean(dtype=float)
@@ -48,17 +47,17 @@ def faulty_submodule(
         for values in (voltages / levels, current[: len(voltages)] / _NEAR_ZERO)
     )
     scores = []
-    for name in [switch] if switch else SWITCHES:
+    for name in [str(switch)] if switch else SWITCHES:
         needing = current if name == "T2" else -current  # Above 0 where the current needs the open switch.
         signs = (
             np.clip(needing[1:], 0, 1) @ np.diff(voltages, axis=0),
             (needing > -0.7) @ voltages if name == "T2" else (np.abs(needing) < 0.7) @ voltages,
             (voltages - np.maximum.accumulate(voltages)).mean(axis=0),
         )
-        scores.append(sum(weight * _standing(sign) for weight, sign in zip(_WEIGHTS[name], signs, strict=True)))
-    chances = probabilities(np.max(scores, axis=0), 1.0)
+        scores.append(sum(weight * _z_score(sign) for weight, sign in zip(_WEIGHTS[name], signs, strict=True)))
+    chances = special.softmax(np.max(scores, axis=0))
     return {"submodule": int(chances.argmax()) + 1, "submodule_confidence": round(float(chances.max()), 3)}
 
 
-def _standing(values: np.ndarray) -> np.ndarray:
+def _z_score(values: np.ndarray) -> np.ndarray:
     return (values - np.median(values)) / (values.std() or 1)

@@ -13,10 +13,9 @@ import pytest
 
 import hvdc_jax as hj
 from hvdc_jax.data.mmc_names import ARM_LABELS, CURRENTS, LABELS
-from hvdc_jax.diagnosis import frames
-from hvdc_jax.diagnosis.submodule import faulty_submodule
+from hvdc_jax.methods import table
+from hvdc_jax.methods.arm_net.submodule import faulty_submodule
 from hvdc_jax.models.arm_net import ArmNet
-from hvdc_jax.models.softmax import Softmax
 from tests.commands import blocks, run
 from tests.toys import arm_currents, recording, three_phase, write_csv
 
@@ -61,7 +60,9 @@ def test_rotating_the_phases_or_swapping_the_sides_moves_the_evidence_along():
     rotated = x.reshape(2, -1, 3, 3)[..., [2, 0, 1]].reshape(x.shape)
     swapped = np.concatenate([-x[..., :3], x[..., 6:], x[..., 3:6]], axis=2)
     plain = random_frames(x)
+    mirrored = x.reshape(2, -1, 3, 3)[..., [0, 2, 1]].reshape(x.shape)
     assert np.ptp(plain, axis=2).min() > 0.1
+    np.testing.assert_allclose(random_frames(mirrored), plain[:, :, [0, 2, 1, 3, 5, 4]], atol=1e-3)
     np.testing.assert_allclose(random_frames(rotated), plain[:, :, [2, 0, 1, 5, 3, 4]], atol=1e-3)
     np.testing.assert_allclose(random_frames(swapped), plain[:, :, [3, 4, 5, 0, 1, 2]], atol=1e-3)
 
@@ -77,11 +78,11 @@ def test_a_frame_depends_on_its_reach_and_the_cycle_before_alone():
 
 def test_it_names_the_arm_the_switch_and_the_onset(model):
     verdicts = [model.diagnose(recording(TEST, row)) for row in range(len(TEST))]
-    table, faulty = model.details(TEST.signals), np.flatnonzero(TEST.labels != "normal")
-    assert [verdict.label for verdict in verdicts] == table["label"].tolist() == TEST.labels.tolist()
+    told, faulty = model.details(TEST.signals), np.flatnonzero(TEST.labels != "normal")
+    assert [verdict.label for verdict in verdicts] == told["label"].tolist() == TEST.labels.tolist()
     assert [verdict.details.get("switch", "none") for verdict in verdicts] == TEST.meta["switch"].tolist()
     onsets = np.array([verdicts[row].details["onset"] for row in faulty])
-    np.testing.assert_allclose(table["onset"][faulty], onsets, atol=1e-5)
+    np.testing.assert_allclose(told["onset"][faulty], onsets, atol=1e-5)
     assert np.median(np.abs(onsets - TEST.meta["onset"][faulty])) < 0.004
 
 
@@ -94,6 +95,32 @@ def test_it_learns_from_labels_alone_under_other_spellings_and_tells_no_more():
     verdicts = [trained.diagnose(recording(test, row)) for row in range(len(test))]
     assert [verdict.label.lower() for verdict in verdicts] == test.labels.tolist()
     assert not any(verdict.details for verdict in verdicts)
+
+
+def test_empty_columns_of_meta_teach_nothing():
+    data = arm_currents(6, 161, rate=RATE)
+    blank = dataclasses.replace(data, meta=data.meta.assign(onset=np.nan, first_exposure=np.nan, switch=""))
+    trained = hj.train(blank, "arm_net", settings=QUICK, progress=False)
+    verdict = trained.diagnose(recording(data, 1))
+    assert (verdict.label, verdict.details) == ("a_upper", {})
+
+
+def test_settings_that_are_given_hold_and_the_others_follow_the_data():
+    fast = arm_currents(2, 1001, rate=FAST)
+    sixty = dataclasses.replace(fast, sample_rate=1.2 * FAST, meta=fast.meta[[]])
+    own, given = (table.resolve("arm_net", one).adapted(sixty) for one in ({}, {"stride": 5, "decimation": 1}))
+    assert (own.preprocessing.decimation, own.module.stride, own.module.frequency) == (2, 6, 60)
+    assert (given.preprocessing.decimation, given.module.stride, given.module.cycle) == (1, 5, 200)
+    with pytest.raises(hj.InputError, match="takes frame_time from the data"):
+        table.resolve("arm_net", {"frame_time": 0.5}).adapted(fast)
+
+
+def test_on_its_own_simulator_a_sweep_scores_the_arm_the_switch_and_the_onset():
+    """A small network, from 10 records a class."""
+    data = hj.simulate("mmc_field", records_per_class=18, settling_time=0.1, sample_interval=1e-4, step=20e-6)
+    settings = {"arm_net": {"width": 24, "dilations": (1, 2, 4), "epochs": 10}}
+    scores = hj.sweep(data, "arm_net", 0.45, 1, settings=settings, progress=False).table.iloc[0]
+    assert min(scores["accuracy"], scores["switch_accuracy"]) > 0.85 and scores["onset_error_s"] < 0.006
 
 
 @pytest.mark.parametrize(
@@ -185,6 +212,29 @@ def test_a_lasting_fault_gives_one_prompt_alarm_however_the_stream_is_cut(model,
     assert watch(model, data.signals[0, : last + 1], rate) == whole and not watch(model, data.signals[0, :last], rate)
 
 
+def test_a_second_arms_fault_raises_its_own_alarm_while_the_first_lasts(model):
+    """The toy's faults stay within their legs, so two records of one seed add up."""
+    healthy, first, second = (
+        arm_currents(1, 3000, seed=2, labels=(label,), rate=RATE, onset=onset).signals[0]
+        for label, onset in (("c_lower", 9), ("c_lower", 0.4), ("a_upper", 0.9))
+    )
+    alarms = watch(model, first + second - healthy, RATE)
+    assert [alarm.label for alarm in alarms] == ["c_lower", "a_upper"] and 0.9 < alarms[1].time < 0.93
+    verdict = model.diagnose(first + second - healthy)
+    assert verdict.label == "c_lower" and [(one.kind, one.arm) for one in verdict.findings] == [
+        ("open_switch", "c_lower"),
+        ("open_switch", "a_upper"),
+    ]
+
+
+def test_predict_diagnose_and_the_monitor_decide_alike(model):
+    told = model.details(TEST.signals)
+    for record, (_, row) in zip(TEST.signals, told.iterrows(), strict=True):
+        verdict = model.diagnose(record)
+        assert (verdict.label, verdict.confidence) == (row["label"], pytest.approx(row["confidence"], abs=1e-4))
+        assert [alarm.label for alarm in watch(model, record, RATE)] == [one.label for one in verdict.findings]
+
+
 def test_step_is_pure_and_its_state_does_not_grow(model):
     watcher = hj.Monitor(model, FAST)
     state = watcher.step(watcher.start(), STREAM.signals[0, :9000])[0]
@@ -212,8 +262,8 @@ def test_an_alarm_comes_while_standard_input_is_still_open(folder):
 def test_monitoring_refuses_a_slow_stream_and_other_methods(model):
     with pytest.raises(hj.InputError, match="sample_rate=1000"):
         hj.Monitor(model, 1000)
-    with pytest.raises(hj.InputError, match="needs an arm_net model"):
-        hj.Monitor(dataclasses.replace(model, method=hj.Method("other", Softmax())))
+    with pytest.raises(hj.InputError, match="needs a model that follows streams"):
+        hj.Monitor(dataclasses.replace(model, rule=hj.WindowRule()))
 
 
 def test_the_streaming_export_gives_the_monitors_probabilities_and_first_alarm(model, tmp_path):
@@ -226,7 +276,7 @@ def test_the_streaming_export_gives_the_monitors_probabilities_and_first_alarm(m
         history, *answers = session.run(None, {"history": history, "samples": chunk})
         outputs.append(answers)
     chances, alarms, doubts = map(np.concatenate, zip(*outputs, strict=True))
-    evidence = frames.scan(model, signals).evidence.reshape(-1, 12)
+    evidence = model.rule.scan(model, signals).evidence.reshape(-1, 12)
     np.testing.assert_allclose(chances[-len(evidence) :], jax.nn.softmax(np.pad(evidence, [(0, 0), (1, 0)])), atol=1e-4)
     (alarm,), first = watch(model, signals, RATE), np.argmax(alarms > 0)
     assert about["classes"][alarms[first]] == f"{alarm.label} {alarm.switch}"

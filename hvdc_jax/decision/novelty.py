@@ -6,11 +6,12 @@ each trait must lie near a value that it had in training.
 
 import dataclasses
 import enum
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from hvdc_jax.data import blocks
 from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.errors import listed
 
@@ -66,17 +67,22 @@ class Envelope:
     healthy: np.ndarray | None = None
 
     @classmethod
-    def fit(cls, data: Dataset, aligned: bool) -> "Envelope":
-        """Measures the training records."""
-        signals = data.signals
-        healthy = None if data.healthy is None else signals[data.labels.tolist().index(data.healthy)].copy()
-        centre = signals.mean(axis=(0, 1), dtype=np.float64)
-        levels = np.array([_rms(record.astype(np.float64)) for record in signals])
-        quietest = np.where(levels > 0, levels, np.inf).min(axis=0)
-        floor = np.where(np.isfinite(quietest), quietest / 100, 1e-12)
-        template = signals.mean(axis=0, dtype=np.float64).astype(np.float32) if aligned else None
-        draft = cls(floor, centre, _relation(signals, centre), np.empty(0), np.empty(0), template, healthy)
-        seen = np.sort([draft.traits(record) for record in signals], axis=0)
+    def unfitted(cls, data: Dataset, aligned: bool) -> "Envelope":
+        """One that can measure traits, on the scales of these records."""
+        means, levels, total = [], [], np.zeros(data.signals.shape[1:])
+        for record in records_of(data):
+            means.append(record.mean(axis=0, dtype=np.float64))
+            levels.append(_rms(record.astype(np.float64)))
+            total += record
+        quietest = np.where(np.array(levels) > 0, levels, np.inf).min(axis=0)
+        floor, centre = np.where(np.isfinite(quietest), quietest / 100, 1e-12), np.mean(means, axis=0)
+        template = (total / len(data)).astype(np.float32) if aligned else None
+        healthy = None if data.healthy is None else data.signals[data.labels.tolist().index(data.healthy)].copy()
+        return cls(floor, centre, _relation(data, centre), np.empty(0), np.empty(0), template, healthy)
+
+    def spanning(self, traits: np.ndarray) -> "Envelope":
+        """Fitted to the [record, trait, channel] traits of the training records."""
+        seen = np.sort(traits, axis=0)
         least = _LEAST_TOLERANCE[: seen.shape[1], None]
         # A new record may stray as far as the loneliest training record does, and more where values scatter.
         gaps = np.diff(seen, axis=0, prepend=-np.inf, append=np.inf)
@@ -84,7 +90,7 @@ class Envelope:
         tolerance = np.maximum(least, np.minimum(2 * loneliest, least + seen.std(axis=0) * 2))
         tolerance = np.maximum(tolerance, seen.std(axis=0) * (0.25 + 3 / np.sqrt(len(seen))))
         kept = np.linspace(0, len(seen) - 1, min(len(seen), _MOST_REFERENCES)).round().astype(int)
-        return dataclasses.replace(draft, seen=seen[kept].astype(np.float32), tolerance=tolerance)
+        return dataclasses.replace(self, seen=seen[kept].astype(np.float32), tolerance=tolerance)
 
     def levels(self) -> np.ndarray:
         """[2, channel]: the lowest and the highest RMS of a training record."""
@@ -173,9 +179,15 @@ _COMPLAINTS = {
 }
 
 
-def _relation(signals: np.ndarray, centre: np.ndarray) -> np.ndarray:
+def records_of(data: Dataset, rows: np.ndarray | None = None) -> Iterator[np.ndarray]:
+    """The [time, channel] records in turn, or those at `rows`. Few are in memory at a time."""
+    for _, block in blocks.each(data.signals, rows):
+        yield from block
+
+
+def _relation(data: Dataset, centre: np.ndarray) -> np.ndarray:
     """Least squares of each channel on the others, from the inverse of their correlation matrix."""
-    covariance = sum((x := record - centre).T @ x for record in signals) / (signals.shape[0] * signals.shape[1])
+    covariance = sum((x := record - centre).T @ x for record in records_of(data)) / data.signals[..., 0].size
     scale = np.sqrt(np.diag(covariance))
     scale = np.where(scale > 0, scale, 1.0)
     precision = np.linalg.inv(covariance / scale / scale[:, None] + 1e-3 * np.eye(len(scale)))

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import RidgeCV
 
-from hvdc_jax.training.ridge import solve
+from hvdc_jax.methods.rocket import solve
 
 
 @pytest.mark.parametrize("width", [6, 90])

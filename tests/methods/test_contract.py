@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 
+import flax
 import jax
 import numpy as np
 import pytest
@@ -11,7 +12,8 @@ import hvdc_jax as hj
 from hvdc_jax.data.splits import repeated_splits
 from hvdc_jax.methods import table
 from hvdc_jax.training.batches import Job, Trainer
-from hvdc_jax.training.method import record_scores
+from hvdc_jax.training.forward import record_scores
+from tests.lowered import rounded_products
 from tests.toys import arm_currents, three_phase
 
 DATA = three_phase(per_class=16, samples=80)
@@ -88,6 +90,23 @@ def test_a_restored_model_gives_the_fits_scores(name, tmp_path):
     hj.Model.of(small(name), fit.variables(), data_for(name)).save(tmp_path / "model")
     chances = hj.Model.load(tmp_path / "model").predict_proba(data_for(name).signals)
     np.testing.assert_allclose(chances, jax.nn.softmax(record_scores(fit.scores)), atol=1e-3)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_model_is_a_pure_function_of_raw_signals_on_any_device(name):
+    model, signals = hj.Model.of(small(name), trained(name)[0].variables(), data_for(name)), data_for(name).signals[:4]
+    model = dataclasses.replace(model, rule=dataclasses.replace(model.rule, temperature=3.0))
+
+    def value_and_gradients(variables, record):
+        return model.apply(variables, record), jax.grad(lambda *at: model.apply(*at)[0], (0, 1))(variables, record)
+
+    logits, gradients = jax.jit(jax.vmap(value_and_gradients, (None, 0)))(model.variables, signals)
+    np.testing.assert_allclose(3 * logits, record_scores(trained(name)[0].scores[:4]), rtol=2e-3, atol=2e-3)
+    np.testing.assert_allclose(jax.nn.softmax(logits), model.predict_proba(signals), atol=1e-3)
+    assert all(np.isfinite(part).all() for part in jax.tree.leaves(gradients))
+    assert rounded_products(jax.jit(model.apply).lower(model.variables, signals).as_text()) == []
+    with pytest.raises((flax.errors.FlaxError, ValueError)):  # The bare network would take raw signals for scaled ones.
+        model.network.apply(model.variables, signals)
 
 
 @pytest.mark.parametrize("name", ["rocket", "softmax", "cnn", "ae_dnn", "drncnn"])

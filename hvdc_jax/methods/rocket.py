@@ -1,4 +1,4 @@
-"""The fit of `Rocket`: ridge regression on its features, with the penalty chosen by leave-one-out error."""
+"""`rocket`: ridge regression on random convolutions' features, with the penalty chosen by leave-one-out error."""
 
 import dataclasses
 
@@ -7,13 +7,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from hvdc_jax.errors import require
+from hvdc_jax.models.rocket import Rocket
 from hvdc_jax.training.algebra import eigh, exact_product, whitener
+from hvdc_jax.training.method import Method
+from hvdc_jax.training.preprocessing import Preprocessing
 from hvdc_jax.training.task import Fit, Task
 
 _INIT_EXAMPLES = 128
 _NOISE_PROBES = 16
 _WHITENING = 0.03
 _LARGEST_GRAM = 2500
+_LEAST_DEVIATION = 1e-4  # A feature that varies less is constant but for rounding.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Ridge:
         require(self.penalties and min(self.penalties) > 0, "penalties must be positive, and at least one.")
 
 
-def fit(task: Task, key: jax.Array) -> Fit:
+def fit(task: Task[Rocket, Ridge], key: jax.Array) -> Fit:
     """Draws the kernels and levels, standardises the features, and solves for the last layer."""
     init_key, sample_key, noise_key = jax.random.split(key, 3)
     sample = jax.random.randint(sample_key, (_INIT_EXAMPLES,), 0, task.examples.size)
@@ -60,11 +64,11 @@ def fit(task: Task, key: jax.Array) -> Fit:
     probes = sample[:_NOISE_PROBES]
     raw = task.raw(probes)
     noise = task.settings.noise * raw.std(axis=1, keepdims=True) * jax.random.normal(noise_key, raw.shape)
-    fragility = jnp.mean((describe(task.examples.scaling(raw + noise)) - features[probes]) ** 2, axis=0)
+    noise_variance = jnp.mean((describe(task.examples.scaling(raw + noise)) - features[probes]) ** 2, axis=0)
     weights = task.weights(task.settings.balanced)
     centre = exact_product(weights, features)
     deviation = jnp.sqrt(exact_product(weights, (features - centre) ** 2))
-    gain = jnp.where(deviation > 1e-4, jax.lax.rsqrt((deviation**2 + fragility) * width), 0.0)
+    gain = jnp.where(deviation > _LEAST_DEVIATION, jax.lax.rsqrt((deviation**2 + noise_variance) * width), 0.0)
     wanted = jax.nn.one_hot(task.labels(slice(None)), task.network.classes)
     bias = exact_product(weights, wanted)
     root = jnp.sqrt(weights * count)[:, None]
@@ -111,3 +115,6 @@ def solve(
     best = jnp.argmin(jnp.nan_to_num(errors, nan=jnp.inf))
     coefficients = exact_product(vectors, projected / (values + jnp.array(penalties)[best]))
     return exact_product(x.T, coefficients) if wide else coefficients, errors[best]
+
+
+METHOD = Method("rocket", Rocket(), Ridge(), Preprocessing("standard", knee=0.02), fit)
