@@ -38,7 +38,7 @@ NAMES = [name for name in table.METHODS if not name.startswith("drncnn_") or nam
 def small(name, **changes):
     method = table.resolve(name)
     values = {key: value for key, value in SMALL.items() if method.settings.get(key)}
-    values = {"dilations": (1, 2), "width": 8, "least_steps": 8} if name == "arm_net" else values
+    values = {"dilations": (1, 2), "width": 16, "least_steps": 12} if name == "arm_net" else values
     return method.configured(values | changes)
 
 
