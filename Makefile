@@ -2,10 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEMO := sweep --config=demo --workdir=runs/demo
 
-.PHONY: demo test lint wheel wheel-demo
+.PHONY: demo model test lint wheel wheel-demo
 
 demo: .venv/installed
 	$(BIN)/hvdc-jax $(DEMO)
+
+# Simulates, trains and measures the model that ships.
+model: .venv/installed
+	$(BIN)/python -m hvdc_jax.station.building
 
 test: .venv/installed-test
 	$(BIN)/python -m pytest -n 2 --dist loadfile
@@ -34,7 +38,8 @@ wheel-demo: wheel
 	mkdir "$$scratch/empty földer"; cd "$$scratch/empty földer"; \
 	../env/bin/python -c "import hvdc_jax, sys; assert hvdc_jax.__file__.startswith(sys.prefix), hvdc_jax"; \
 	../env/bin/hvdc-jax $(DEMO); \
-	test -s runs/demo/report.html
+	test -s runs/demo/report.html; \
+	../env/bin/hvdc-jax export --station=bench --out=bench.onnx
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -20,6 +20,8 @@ from hvdc_jax.formats.options import ReadKeywords
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
+    from hvdc_jax.diagnosis.model import Model
+
 _OVERRIDE = "--config."
 
 
@@ -79,6 +81,22 @@ class Command:
             return load_config(
                 name.value or "own_data", overrides, Station.load(station.value) if station.value else None
             )
+
+        return load
+
+    def model(self) -> Callable[[], "Model"]:
+        """Defines --model and --station, and returns the function that loads the model."""
+        folder = self.text("model", "The folder that `train` or `commission` wrote.")
+        station = self.text(
+            "station", "An MMC's station file, or an example's name. By itself, it uses the model that ships."
+        )
+
+        def load() -> "Model":
+            require(folder.value or station.value, "--model is missing. For an MMC, --station=FILE will do instead.")
+            from hvdc_jax.diagnosis.model import Model
+            from hvdc_jax.station.nameplate import Station
+
+            return Station.load(station.value).model(folder.value) if station.value else Model.load(folder.value)
 
         return load
 

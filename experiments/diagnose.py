@@ -3,6 +3,7 @@
 A file that cannot be read does not stop the others, but makes the exit status 1.
 
 Examples:
+  hvdc-jax diagnose --station=north.toml trip.cfg
   hvdc-jax diagnose --model=model trip.cfg --plot=trip.png
   hvdc-jax diagnose --model=model records/ --channel_map=recorder.csv --json
 """
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from hvdc_jax.decision.verdict import Details, Verdict
 
 COMMAND = cli.Command(__doc__, arguments="FILE")
-MODEL = COMMAND.text("model", "The folder that `train` wrote.", required=True)
+MODEL = COMMAND.model()
 CHANNEL_MAP = COMMAND.text("channel_map", "A table that says which of the files' channels are the model's.")
 READING = COMMAND.reading()
 PLOT = COMMAND.text("plot", "Draw what decided: to this .png, .pdf or .svg file, or one PNG each into this folder.")
@@ -35,7 +36,7 @@ def main(arguments: list[str]) -> int:
     for plot in plots.values():
         images.check_target(plot, OVERWRITE.value)
     channel_map = hj.ChannelMap.of(CHANNEL_MAP.value, READING()["encoding"])
-    model = hj.Model.load(MODEL.value)
+    model = MODEL()
     model.require_calibrated()
     widths = max(map(len, [*files, "file"])), max(len(str(label)) for label in [*model.classes, "unknown"])
     if not JSON.value:
@@ -53,7 +54,7 @@ def main(arguments: list[str]) -> int:
         if JSON.value:
             cli.print_rows([{"file": file} | verdict.to_dict()], True)
         else:
-            print(_line(widths, file, *_cells(verdict)), *_further_lines(verdict), sep="\n  ", flush=True)
+            print(_line(widths, file, *_cells(verdict)), flush=True)
         if plots:
             hj.plot_verdict(model, verdict, plots[file], OVERWRITE.value)
     return int(failed)
@@ -79,15 +80,15 @@ def _cells(verdict: "Verdict") -> tuple[str, str, str, str]:
         str(verdict.label),
         confidence,
         f"{verdict.start:.3f} to {verdict.end:.3f}",
-        verdict.reason or others,
+        "; ".join([verdict.reason or others, *_further(verdict)]),
     )
 
 
-def _further_lines(verdict: "Verdict") -> list[str]:
-    """The findings that the verdict's own line leaves out, and what was corrected or not checked."""
+def _further(verdict: "Verdict") -> list[str]:
+    """The findings that the verdict's own fields leave out, and what was corrected or not checked."""
     return [
         *(
-            f"at {one.time:.3f} s: {one.label}, confidence {one.confidence:.3f} {_details_text(one.details)}".rstrip()
+            f"at {one.time:.3f} s {one.label}, confidence {one.confidence:.3f} {_details_text(one.details)}".rstrip()
             for one in verdict.findings[verdict.known :]
         ),
         *(f"note: {note}" for note in verdict.notes),

@@ -1,6 +1,7 @@
 """Writes a model as an ONNX file, which takes raw signals and runs without JAX.
 
-Example:
+Examples:
+  hvdc-jax export --station=north.toml --out=north.onnx --streaming
   hvdc-jax export --model=model --out=model.onnx
 """
 
@@ -8,9 +9,11 @@ import hvdc_jax as hj
 from hvdc_jax.experiments import cli
 
 COMMAND = cli.Command(__doc__)
-MODEL = COMMAND.text("model", "The folder that `train` wrote.", required=True)
+MODEL = COMMAND.model()
 OUT = COMMAND.text("out", "The .onnx file to write.", required=True)
-STREAMING = COMMAND.switch("streaming", "Write an arm_net model in the form that takes samples as they come.")
+STREAMING = COMMAND.switch(
+    "streaming", "Write a model that follows streams in the form that takes samples as they come."
+)
 OVERWRITE = COMMAND.switch("overwrite", "Replace the file if it exists.")
 JSON = COMMAND.switch("json", "Print JSON, not a table.")
 
@@ -19,7 +22,7 @@ def main(_: list[str]) -> None:
     from hvdc_jax.onnx_export.exporting import check_target, metadata
 
     check_target(OUT.value, OVERWRITE.value)
-    model = hj.Model.load(MODEL.value)
+    model = MODEL()
     hj.export(model, OUT.value, OVERWRITE.value, STREAMING.value)
     cli.print_facts({"file": OUT.value} | metadata(model, STREAMING.value), JSON.value)
 

@@ -1,8 +1,9 @@
-"""Follows a stream of an MMC's nine currents, and prints each alarm when it happens. FILE may be - for standard input.
+"""Follows a stream of samples, such as an MMC's currents, and prints each alarm when it happens.
 
-The label "unknown" is no alarm: it says what is wrong with the currents or with the stream.
+FILE may be - for standard input. The label "unknown" is no alarm: it tells of the signals or the stream.
 
 Examples:
+  hvdc-jax monitor --station=north.toml recorder.csv
   hvdc-jax monitor --model=model recorder.csv --follow
   acquire | hvdc-jax monitor --model=model - --json
 """
@@ -14,10 +15,8 @@ from hvdc_jax.errors import require
 from hvdc_jax.experiments import cli
 
 COMMAND = cli.Command(__doc__, arguments="FILE")
-MODEL = COMMAND.text(
-    "model", "The folder of an arm_net model, such as `train --config=mmc_field` writes.", required=True
-)
-CHANNEL_MAP = COMMAND.text("channel_map", "A table that says which of the file's channels are the nine currents.")
+MODEL = COMMAND.model()
+CHANNEL_MAP = COMMAND.text("channel_map", "A table that says which of the file's channels are the model's.")
 READING = COMMAND.reading()
 FOLLOW = COMMAND.switch("follow", "Wait for the file to grow, and go on with its successor, until Ctrl-C.")
 THRESHOLD = COMMAND.number(
@@ -29,9 +28,7 @@ JSON = COMMAND.switch("json", "Print JSON lines, not a table.")
 def main(arguments: list[str]) -> None:
     require(len(arguments) == 1, f"monitor follows one stream, and got {len(arguments)}. `diagnose` takes many files.")
     count = 0
-    for alarm in hj.monitor(
-        hj.Model.load(MODEL.value), arguments[0], CHANNEL_MAP.value, FOLLOW.value, THRESHOLD.value, **READING()
-    ):
+    for alarm in hj.monitor(MODEL(), arguments[0], CHANNEL_MAP.value, FOLLOW.value, THRESHOLD.value, **READING()):
         count += not alarm.reason
         if JSON.value:
             cli.print_rows([dataclasses.asdict(alarm)], as_json=True)

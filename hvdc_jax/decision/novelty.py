@@ -92,6 +92,14 @@ class Envelope:
         kept = np.linspace(0, len(seen) - 1, min(len(seen), _MOST_REFERENCES)).round().astype(int)
         return dataclasses.replace(self, seen=seen[kept].astype(np.float32), tolerance=tolerance)
 
+    def rescaled(self, factor: float) -> "Envelope":
+        """For the same records in a unit of which they hold `factor` times as many."""
+        seen = self.seen + np.log(factor) * (np.arange(self.seen.shape[1]) == Trait.LEVEL)[:, None]
+        sized = {name: getattr(self, name) for name in ("floor", "centre", "template", "healthy")}
+        return dataclasses.replace(
+            self, seen=seen, **{name: factor * part for name, part in sized.items() if part is not None}
+        )
+
     def levels(self) -> np.ndarray:
         """[2, channel]: the lowest and the highest RMS of a training record."""
         return np.exp(self.seen[[0, -1], Trait.LEVEL])

@@ -106,12 +106,28 @@ def healthy_index(model: Trained | Dataset) -> int | None:
 
 
 def converted(
-    model: Trained, recording: Recording, channel_map: ChannelMap, columns: Sequence[int], least: int
+    model: Trained,
+    recording: Recording,
+    channel_map: ChannelMap,
+    columns: Sequence[int],
+    least: int,
+    least_rate: float | None = None,
 ) -> tuple[float, np.ndarray]:
-    """The time of the first sample, and `least` or more samples of some of the model's channels at its rate."""
+    """The time of the first sample, and `least` or more samples of some of the model's channels at its rate.
+
+    With `least_rate`, a recording that is that slow is taken too, and a gap in it comes back as NaN.
+    """
     channels, units = ([names[column] for column in columns] for names in (model.channels, model.units))
     try:
-        origin, values = conform(recording, channels, units, model.sample_rate, channel_map)
+        origin, values = conform(
+            recording,
+            channels,
+            units,
+            model.sample_rate,
+            channel_map,
+            gaps=least_rate is not None,
+            least_rate=least_rate,
+        )
     except TooSlow as error:
         raise InputError(f"{error} `train --sample_rate={error.rate:g}` makes a model for this recorder.") from None
     # Recorders differ on whether a span includes its last instant, so one sample may be missing.

@@ -26,6 +26,7 @@ from hvdc_jax.trees import Array
 
 _TAIL = 30  # Rare healthy scores are foreseen from the highest quarter, and from at most so many.
 _LEAST_THRESHOLD = 3.0
+LEAST_DETECTION = 0.95
 _AFTER_ALARM = 0.4  # The share of a deciding window that follows its alarm.
 _BLOCK = 96  # Frames of a recording that are worked out at a time, so that one compiled program serves every length.
 
@@ -79,6 +80,13 @@ class Frames(NamedTuple):
     flag: np.ndarray  # [frame] indices into the framing's flags.
 
 
+class Remarks(NamedTuple):
+    """What a rule has to say of signals as a whole. Mostly that is nothing."""
+
+    objection: str = ""  # Why the model is not made for them, so that nothing it finds can be trusted.
+    correction: str = ""  # What it corrects in them.
+
+
 SOUND = Flag("", silences=False, voids=False)
 
 
@@ -92,6 +100,7 @@ class StreamRule:
         tail_scale: The odds of "healthy" rise by this for each e-fold of a recording's length over a training record's.
         ghost_margin: A site raises no alarm in a frame where another's score is higher by more than this.
         alarm_hours: The hours of healthy running that the threshold is meant to outlast.
+        detection: The share of the held-out faults that it found. "Healthy" needs 95 %.
     """
 
     temperature: float = 1.0
@@ -99,9 +108,11 @@ class StreamRule:
     tail_scale: float = 1.0
     ghost_margin: float = 0.0
     alarm_hours: float = 40.0
+    detection: float = 1.0
 
     aligned = False
     kind = "fault"
+    least_rate_share = 1.0  # Of the model's sample rate, that a recorder needs.
 
     def framing(self, model: Trained) -> Framing:
         """How the model reads a stream."""
@@ -126,9 +137,17 @@ class StreamRule:
         starts = np.arange(len(odds)) * framing.hop
         return odds[..., None], odds, (gaps[starts + framing.reach] > gaps[starts]).astype(jnp.int32)
 
-    def remarks(self, model: Trained, signals: np.ndarray) -> tuple[str, str]:
-        """Why the model is not made for these [time, channel] signals, and what it corrects in them. Often neither."""
-        return "", ""
+    def columns_in(self, model: Trained, recording: Recording, channel_map: ChannelMap) -> tuple[int, ...]:
+        """The model's channels to take from a recording. `completed` works out any others that it reads."""
+        return self.framing(model).columns
+
+    def completed(self, values: np.ndarray) -> np.ndarray:
+        """All the [time, column] values that it reads, from those that a recorder has."""
+        return values
+
+    def remarks(self, model: Trained, signals: np.ndarray) -> Remarks:
+        """On [time, channel] signals as a whole."""
+        return Remarks()
 
     def judged_frames(self, model: Trained, signals: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
         """`frames`, with the scores silenced where a flag asks for it. It is pure, and the same on every device."""
@@ -156,7 +175,9 @@ class StreamRule:
         if healthy is not None and np.sum(targets == healthy) > 1:
             own = logits[targets == healthy]
             scale = max(_tail(np.delete(own, healthy, axis=1).max(axis=1) - own[:, healthy])[1], scale)
-        return dataclasses.replace(self, temperature=temperature, tail_scale=scale)
+        is_found = logits[targets != healthy].argmax(axis=1) != healthy
+        detection = float(is_found.mean()) if len(is_found) else 0.0
+        return dataclasses.replace(self, temperature=temperature, tail_scale=scale, detection=detection)
 
     def scan(self, model: Trained, signals: np.ndarray) -> Frames:
         """The whole frames of a recording's raw [time, channel] signals. There must be one."""
@@ -175,8 +196,14 @@ class StreamRule:
             blocks.append(program(padded))
         return Frames(*(np.concatenate(parts)[:count] for parts in zip(*blocks, strict=True)))
 
+    def converted(self, model: Trained, recording: Recording, channel_map: ChannelMap) -> tuple[float, np.ndarray]:
+        """The time of the first sample, and [time, channel] signals as the model takes them. A gap is NaN."""
+        columns, least_rate = self.columns_in(model, recording, channel_map), self.least_rate_share * model.sample_rate
+        origin, values = converted(model, recording, channel_map, columns, self.shortest(model), least_rate)
+        return origin, self.framing(model).widened(self.completed(values), len(model.channels))
+
     def diagnose(self, model: Trained, recording: Recording, channel_map: ChannelMap) -> Verdict:
-        origin, signals = converted(model, recording, channel_map, range(len(model.channels)), self.shortest(model))
+        origin, signals = self.converted(model, recording, channel_map)
         return verdict_of(model, self.decide(model, signals), signals, origin, self.kind)
 
     def decide(self, model: Trained, signals: np.ndarray, logits: np.ndarray | None = None) -> Decision:
@@ -193,7 +220,7 @@ class StreamRule:
         if (flags := frames.flag * objecting).any():
             flagged = _answer(model, framing, frames, signals, int(flags.argmax()), first.logits)
             return Decision(flagged, reason=framing.flags[flags.max()].reason)
-        if objection := self.remarks(model, signals)[0]:
+        if objection := self.remarks(model, signals).objection:
             return Decision(first, reason=objection)
         suspect = framing.sites[sites[0] if sites else frames.score[deciding[0]].argmax()]
         if suspect not in classes and frames.score.max() > 0:
@@ -217,7 +244,17 @@ class StreamRule:
 
     def healthy_if_earned(self, model: Trained, signals: np.ndarray, answer: Answer) -> Decision:
         """The healthy answer for signals in which nothing was found, unless a fault might have been missed there."""
+        if self.detection < LEAST_DETECTION:
+            return Decision(answer, reason=self.too_few_found)
         return windows.healthy_if_alike(model, signals, windows.window_starts(signals, model.samples), answer)
+
+    @property
+    def too_few_found(self) -> str:
+        """The reason for "unknown" where the held-out records speak against the model."""
+        return (
+            f"nothing was found, but the model found only {self.detection:.0%} of its held-out faults. Train it on more"
+            " records, or on channels in which the faults show"
+        )
 
     def _without_alarm(self, model: Trained, signals: np.ndarray, answer: Answer) -> Decision:
         if (healthy := healthy_index(model)) is None:

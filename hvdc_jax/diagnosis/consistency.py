@@ -11,6 +11,7 @@ from hvdc_jax.decision.calibration import Calibration
 from hvdc_jax.decision.novelty import Envelope, Trait
 from hvdc_jax.decision.rule import Rule, Trained
 from hvdc_jax.errors import listed
+from hvdc_jax.formats.channel_map import ChannelMap
 from hvdc_jax.training import minibatch
 from hvdc_jax.training.forward import window_scores
 from hvdc_jax.training.method import Method
@@ -25,6 +26,8 @@ class Stored(Trained, Protocol):
     def rule(self) -> Rule: ...
     @property
     def calibration(self) -> Calibration | None: ...
+    @property
+    def channel_map(self) -> ChannelMap: ...
     @property
     def window(self) -> int: ...
 

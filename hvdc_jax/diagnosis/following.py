@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import Unpack
 
+from hvdc_jax.data.recording import Recording
 from hvdc_jax.decision.verdict import UNKNOWN
 from hvdc_jax.diagnosis.model import Model, as_model
-from hvdc_jax.diagnosis.monitoring import Alarm, Monitor
+from hvdc_jax.diagnosis.monitoring import Alarm, Monitor, stream_rule
 from hvdc_jax.files import PathLike, as_path
 from hvdc_jax.formats.channel_map import ChannelMap, ChannelMapLike
 from hvdc_jax.formats.options import ReadKeywords, ReadOptions
@@ -33,8 +34,14 @@ def monitor(
     """
     model = as_model(model)
     path, options = as_path(source, "The stream"), ReadOptions(**reading)
-    channels, units = Monitor(model, threshold=threshold).inputs
-    events = read_stream(path, channels, units, ChannelMap.of(channel_map, options.encoding), options, wait)
+    rule, wiring = stream_rule(model, "Monitoring"), model.wiring(ChannelMap.of(channel_map, options.encoding))
+    Monitor(model, threshold=threshold)  # It checks the threshold before anything is read.
+
+    def inputs(piece: Recording) -> tuple[list[str], list[str]]:
+        columns = rule.columns_in(model, piece, wiring)
+        return [model.channels[k] for k in columns], [model.units[k] for k in columns]
+
+    events = read_stream(path, inputs, wiring, options, wait)
     return _alarms(model, events, threshold)
 
 

@@ -49,6 +49,7 @@ class Model:
         calibration: From cross-validation on the training records. A sweep's checkpoints lack it and the next two.
         envelope: What the training records looked like.
         baseline: What the healthy ones looked like, if there were any.
+        channel_map: Its station's wiring, if it was commissioned.
     """
 
     method: Method
@@ -63,6 +64,7 @@ class Model:
     calibration: Calibration | None = None
     envelope: Envelope | None = None
     baseline: Baseline | None = None
+    channel_map: ChannelMap = dataclasses.field(default_factory=ChannelMap)
 
     @classmethod
     def of(cls, method: Method, variables: Variables, data: Dataset) -> "Model":
@@ -115,7 +117,7 @@ class Model:
         A [time, channel] array must be in the model's own.
         """
         self.require_calibrated()
-        return self.rule.diagnose(self, self._recording(recording), ChannelMap.of(channel_map))
+        return self.rule.diagnose(self, self._recording(recording), self.wiring(ChannelMap.of(channel_map)))
 
     def logits(self, records: np.ndarray) -> np.ndarray:
         """What `apply` gives for any number of [record, time, channel] signals, in float64."""
@@ -147,6 +149,14 @@ class Model:
     def scaled(self, signals: jax.Array) -> jax.Array:
         """Raw [record, time, channel] signals as the network takes them."""
         return _scaled(self.method.preprocessing, self.variables["scaling"], signals)
+
+    def wiring(self, given: ChannelMap) -> ChannelMap:
+        """The channel map to read recordings with: its own, or the given one."""
+        require(
+            not (self.channel_map.rules and given.rules),
+            "This model holds the channel map that `commission` made. Leave out --channel_map, or commission with it.",
+        )
+        return given if given.rules else self.channel_map
 
     def require_calibrated(self) -> Envelope:
         """The envelope, which `diagnose` cannot do without."""

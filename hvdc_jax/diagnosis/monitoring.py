@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from hvdc_jax.data.dataset import Label
 from hvdc_jax.data.resampling import RATE_TOLERANCE
-from hvdc_jax.decision.streams import Frames, Framing, StreamRule
+from hvdc_jax.decision.streams import Frames, Framing, Remarks, StreamRule
 from hvdc_jax.decision.verdict import UNKNOWN
 from hvdc_jax.diagnosis.model import Model, as_model
 from hvdc_jax.errors import InputError, require
@@ -21,6 +21,7 @@ _MOST_AT_ONCE = 2**16  # Samples. It bounds the working memory, whatever the cal
 # Frames are worked out in blocks of this many, counted from a stream's start, so that no rounding depends on how the
 # samples arrived.
 _BLOCK = 32
+_REMARKS_EVERY = 1000  # Frames.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +59,7 @@ class State(NamedTuple):
     pending: np.ndarray  # Those of the unfinished block, and as many before it as its frames and details need.
     frames: int  # Judged so far.
     last_seen: tuple[float, ...]  # The last frame with an alarm at each site, and then with each quality flag.
+    remarks: Remarks = Remarks()  # The last that the rule made of the stream as a whole.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,15 +76,15 @@ class Monitor:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "model", as_model(self.model))
-        stream_rule(self.model, "Monitoring")
         rate, needed = self.sample_rate and like(1.0, self.sample_rate, "sample_rate"), self.model.sample_rate
         require(rate is None or 0 < rate < math.inf, f"sample_rate must be a positive number of Hz, not {rate!r}.")
         require(
             self.threshold is None or math.isfinite(self.threshold), f"threshold must be finite, not {self.threshold}."
         )
         require(
-            self._ratio * (1 + RATE_TOLERANCE) >= 1,
-            f"The samples come at {self._ratio * needed:g} Hz, and the model needs {needed:g} Hz."
+            self._ratio * (1 + RATE_TOLERANCE) >= self._rule.least_rate_share,
+            f"The samples come at {self._ratio * needed:g} Hz, and the model needs"
+            f" {self._rule.least_rate_share * needed:.0f} Hz."
             f" `train --sample_rate={self._ratio * needed:g}` makes a model for this recorder.",
         )
 
@@ -101,7 +103,8 @@ class Monitor:
     def step(self, state: State, samples: ArrayLike) -> tuple[State, list[Alarm]]:
         """Takes the next [time, channel] samples of the `inputs`, such as `Ia Ib Ic iap ibp icp ian ibn icn`.
 
-        Returns the new state, and the alarms that they raise. Times count from the first sample.
+        An MMC's six arm currents will do too. Returns the new state, and the alarms that they raise. Times
+        count from the first sample.
         """
         require(isinstance(state, State), "`step` takes the state first: that of `start`, or of the last `step`.")
         try:
@@ -109,6 +112,7 @@ class Monitor:
                 samples = np.atleast_2d(np.asarray(samples, np.float32))
         except (TypeError, ValueError):
             raise InputError(f"`step` takes an array, not {type(samples).__name__}. `monitor` takes a file.") from None
+        samples = self._rule.completed(samples)
         require(
             samples.shape[1:] == (len(self._framing.columns),),
             f"Expected [time, channel] samples of {' '.join(self.inputs[0])}, but their shape is {samples.shape}.",
@@ -175,24 +179,47 @@ class Monitor:
             is_fresh = np.diff(seen) * framing.hop / self.model.sample_rate > _QUIET_TIME
             alarms += [self._alarm(state, frames, int(number), cause) for number in seen[1:][is_fresh]]
             last_seen[cause] = float(seen[-1])
+        state, notices = self._remarked(state, count)
         finished = (count // _BLOCK - state.frames // _BLOCK) * _BLOCK * framing.hop
         state = state._replace(pending=state.pending[finished:].copy(), frames=count, last_seen=tuple(last_seen))
-        return state, sorted(alarms, key=lambda alarm: alarm.time)
+        return state, sorted(notices + alarms, key=lambda alarm: alarm.time)
+
+    def _remarked(self, state: State, count: int) -> tuple[State, list[Alarm]]:
+        """Asks the rule for its remarks now and then, up to the frame `count`. Each is told when it first applies."""
+        first = (self.model.samples - self._framing.reach) // self._framing.hop
+        due = range(state.frames + (first - state.frames) % _REMARKS_EVERY, count, _REMARKS_EVERY)
+        notices = []
+        for number in due:
+            remarks = self._rule.remarks(self.model, self._record(state, number))
+            fresh = (text for text, told in zip(remarks, state.remarks, strict=True) if text and not told)
+            notices += [Alarm(self._known_at(number), UNKNOWN, reason=text) for text in fresh]
+            state = state._replace(remarks=remarks._replace(correction=remarks.correction or state.remarks.correction))
+        return state, notices
 
     def _alarm(self, state: State, frames: Frames, number: int, cause: int) -> Alarm:
         """For the stream's frame of this number. `cause` counts the sites and then the flags."""
         model, framing, frame = self.model, self._framing, number - state.frames // _BLOCK * _BLOCK
-        time = int(framing.ends(number)) / model.sample_rate
-        known_at = round(time + self._lookahead / self._ratio / model.sample_rate, 9)
         if cause >= len(framing.sites):
-            return Alarm(known_at, UNKNOWN, reason=framing.flags[frames.flag[frame]].reason)
-        stop = self._history + int(framing.ends(frame)) + 1
-        # The record that ends with this frame. Its own frames are laid out so that its last is this one.
-        length = model.samples - (model.samples - framing.reach) % framing.hop
-        record = framing.widened(state.pending[stop - length : stop], len(model.channels))
-        told = model.details_at(record, framing.sites[cause], time - (length - 1) / model.sample_rate)
+            return Alarm(self._known_at(number), UNKNOWN, reason=framing.flags[frames.flag[frame]].reason)
+        record = self._record(state, number)
+        if objection := self._rule.remarks(model, record).objection:
+            return Alarm(self._known_at(number), UNKNOWN, reason=objection)
+        told = model.details_at(
+            record, framing.sites[cause], (int(framing.ends(number)) + 1 - len(record)) / model.sample_rate
+        )
         switch, onset = cast(str | None, told.get("switch")), cast(float | None, told.get("onset"))
-        return Alarm(known_at, framing.sites[cause], switch, onset, float(frames.score[frame, cause]))
+        return Alarm(self._known_at(number), framing.sites[cause], switch, onset, float(frames.score[frame, cause]))
+
+    def _record(self, state: State, number: int) -> np.ndarray:
+        """[time, channel] signals of about a training record's length, whose last frame is the one of this number."""
+        framing, samples = self._framing, self.model.samples
+        stop = self._history + int(framing.ends(number - state.frames // _BLOCK * _BLOCK)) + 1
+        length = samples - (samples - framing.reach) % framing.hop
+        return framing.widened(state.pending[stop - length : stop], len(self.model.channels))
+
+    def _known_at(self, number: int) -> float:
+        """The time of the last sample that a frame rests on."""
+        return round((int(self._framing.ends(number)) + self._lookahead / self._ratio) / self.model.sample_rate, 9)
 
 
 def stream_rule(model: Model, purpose: str) -> StreamRule:

@@ -15,6 +15,7 @@ from hvdc_jax.diagnosis import checkpoint, consistency
 from hvdc_jax.diagnosis.consistency import Stored
 from hvdc_jax.errors import InputError, require
 from hvdc_jax.files import PathLike
+from hvdc_jax.formats.channel_map import ChannelMap, Rule
 from hvdc_jax.methods import table
 from hvdc_jax.settings import to_values, with_values
 from hvdc_jax.training.method import GROUPS
@@ -37,6 +38,7 @@ def write(path: PathLike, model: Stored, overwrite: bool) -> None:
         "classes": model.classes.tolist(),
         **{name: getattr(model, name) for name in _PLAIN},
         "rule": to_values(model.rule),
+        "channel_map": [dataclasses.asdict(rule) for rule in model.channel_map.rules],
         "calibration": model.calibration and dataclasses.asdict(model.calibration),
     }
     arrays = {"variables": model.variables}
@@ -63,6 +65,7 @@ def read(path: PathLike, build: Callable[..., Loaded]) -> Loaded:
             method=dataclasses.replace(method, given=frozenset()),
             variables=arrays["variables"],
             classes=np.array(description["classes"]),
+            channel_map=ChannelMap(tuple(Rule(**rule) for rule in description["channel_map"])),
             rule=with_values(method.rule, description["rule"]),
             calibration=calibration
             and Calibration(calibration["right"], calibration["records"], tuple(calibration["never_held_out"])),
@@ -77,6 +80,10 @@ def _from_version_1(description: dict[str, Any], arrays: Tree) -> tuple[dict[str
     """It kept the settings in one group, and the rule's numbers among the weights and in the calibration."""
     method, network = table.resolve(description["method"]), dict(arrays["variables"])
     settings: dict[str, dict[str, object]] = {group: {} for group in GROUPS}
+    # A field that a module has gained since then must default to what the module did before.
+    for field in dataclasses.fields(method.module):
+        if method.groups_with(field.name) == ["module"] and field.name not in description["settings"]:
+            settings["module"][field.name] = field.default
     for name, value in description["settings"].items():
         # Of two settings with one name, it wrote the later group's over the module's.
         settings[(method.groups_with(name) or GROUPS)[-1]][name] = value
@@ -96,5 +103,5 @@ def _from_version_1(description: dict[str, Any], arrays: Tree) -> tuple[dict[str
     healthy = description["healthy"]
     with contextlib.suppress(InputError):  # Two classes may have such names.
         healthy = usual_healthy(description["classes"]) if healthy is None else healthy
-    changes = {"settings": settings, "rule": rule, "calibration": calibration, "healthy": healthy}
+    changes = {"settings": settings, "rule": rule, "calibration": calibration, "healthy": healthy, "channel_map": []}
     return description | changes, arrays | {"variables": variables}

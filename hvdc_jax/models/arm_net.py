@@ -24,6 +24,7 @@ _PERSISTENCE = 3  # The frames in a row that an alarm needs.
 _NEAR_ZERO = 0.05
 _USUAL_STEP = 0.06
 _USUAL_CHANGE = 0.15
+_USUAL_ASYMMETRY = 0.08
 _HEALTHY_START = -4.0  # Added to each score, so that training starts at "healthy".
 _USUAL_AGE = 5.0  # Frames.
 # [view, place]: the arms in the order that each of them sees them. Its own comes first.
@@ -43,6 +44,9 @@ class ArmFrames(NamedTuple):
 class ArmNet(nn.Module):
     """Frames of `stride` samples, then residual pairs of taps at these `dilations`.
 
+    With `half_cycle`, it also compares each arm with the other of its leg half a cycle earlier. In a sound converter
+    the two are alike, so a fault still shows once it repeats from cycle to cycle.
+
     `frequency` is the grid's, in Hz. It and `stride` follow from the data set unless they are given, and the
     fields after them always do.
 
@@ -57,6 +61,7 @@ class ArmNet(nn.Module):
     classes: int = 0
     width: int = 48
     dilations: tuple[int, ...] = (1, 2, 4, 8, 8)
+    half_cycle: bool = False
     frequency: float = 50.0
     stride: int = 5
     currents: tuple[int, ...] = tuple(range(len(CURRENTS)))
@@ -113,7 +118,14 @@ class ArmNet(nn.Module):
         quality, earlier = (part.quality(self.stride, frames_back, sensor_error) for part in (now, before))
         # What is wrong in the cycle before spoils the comparison with it. Where it is absent, none is made.
         is_spoilt = (earlier == Quality.MISFIT.value) | (earlier == Quality.TOO_LARGE.value)
-        is_absent = (before.is_flat | (before.read == 0)).all(axis=-1, keepdims=True)
+
+        def difference(then: Readings, arms: jax.Array) -> jax.Array:
+            return jnp.where((then.is_flat | (then.read == 0)).all(axis=-1, keepdims=True), 0, now.arms - arms)
+
+        differences = [difference(before, before.arms) / _USUAL_CHANGE]
+        if self.half_cycle:
+            half = readings.during(slice(self.cycle - self.cycle // 2, -(self.cycle // 2)))
+            differences.append(difference(half, jnp.roll(half.arms, len(ARMS) // 2, axis=-1)) / _USUAL_ASYMMETRY)
 
         # The network knows the phase order A-B-C. For A-C-B, b and c change places on the way in and out.
         is_acb = _turns_backwards(readings.arms[:, : self.cycle + self.reach - FLAT_SAMPLES + 1], self.cycle)
@@ -121,8 +133,7 @@ class ArmNet(nn.Module):
         def in_order(by_arm: jax.Array) -> jax.Array:
             return jnp.where(is_acb.reshape(-1, *[1] * (by_arm.ndim - 1)), by_arm[:, :, _B_AND_C_EXCHANGED], by_arm)
 
-        change = jnp.where(is_absent, 0, now.arms - before.arms)
-        outputs = in_order(self._outputs(_features(in_order(now.arms), in_order(change))))
+        outputs = in_order(self._outputs(_features(*map(in_order, (now.arms, *differences)))))
         evidence, alarm, age = outputs[..., :-2] + _HEALTHY_START, outputs[..., -2] + _HEALTHY_START, outputs[..., -1]
         lasting = (alarm[:, k : k + alarm.shape[1] - _PERSISTENCE + 1] for k in range(_PERSISTENCE))
         return ArmFrames(
@@ -159,10 +170,10 @@ def _turns_backwards(arms: jax.Array, cycle: int) -> jax.Array:
     return jnp.sum(cosine * sine[:, following] - sine * cosine[:, following], axis=1) < 0
 
 
-def _features(arms: jax.Array, change: jax.Array) -> jax.Array:
-    """[batch, time, feature x arm]: the current, its step, sign, nearness to zero, and change over a cycle."""
+def _features(arms: jax.Array, *differences: jax.Array) -> jax.Array:
+    """[batch, time, feature x arm]: the current, its step, sign, nearness to zero, and the differences."""
     step, now = (arms[:, 1:] - arms[:, :-1]) / _USUAL_STEP, arms[:, 1:]
     closeness = 2 / (1 + (now / _NEAR_ZERO) ** 2)
     sign = now / (_NEAR_ZERO + jnp.abs(now))
-    features = [now, step, sign, closeness, change[:, 1:] / _USUAL_CHANGE]
+    features = [now, step, sign, closeness, *(difference[:, 1:] for difference in differences)]
     return jnp.clip(jnp.concatenate(features, axis=-1), -LARGEST, LARGEST)

@@ -149,12 +149,13 @@ def _model(model: "Model") -> dict[str, Any]:
         "samples": model.samples,
         "sample_rate_hz": model.sample_rate,
         "shortest_recording_s": model.rule.shortest(model) / model.sample_rate,
-        "rule": to_values(model.rule),
+        "rule": {name: value for name, value in to_values(model.rule).items() if not isinstance(value, dict)},
         "classes": model.classes.tolist(),
         "healthy": model.healthy,
         "cross_validated_accuracy": model.calibration and model.calibration.accuracy,
         "never_held_out": model.calibration and list(model.calibration.never_held_out),
         "channels": rows,
+        "channel_map": [vars(rule) for rule in model.channel_map.rules],
     }
 
 

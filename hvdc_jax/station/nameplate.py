@@ -1,4 +1,4 @@
-"""A station's nameplate, and the file that holds it. JAX is imported only once a station is simulated."""
+"""A station's nameplate, and the file that holds it. JAX is imported only once a station is simulated or modelled."""
 
 import dataclasses
 import math
@@ -16,6 +16,7 @@ from hvdc_jax.files import PathLike, as_path
 
 if TYPE_CHECKING:
     from hvdc_jax.data.dataset import Dataset
+    from hvdc_jax.diagnosis.model import Model
     from hvdc_jax.plants.protocol import Scenario
 
 EXAMPLES = {path.stem: path for path in sorted(Path(__file__).with_name("examples").glob("*.toml"))}
@@ -110,6 +111,18 @@ class Station:
     def rated_arm_current(self) -> float:
         """RMS, in A."""
         return mmc_ratings.arm_current(self.rated_power, self.dc_voltage, self.ac_voltage)
+
+    @property
+    def arm_reactance(self) -> float:
+        """In per unit."""
+        return math.tau * self.frequency * self.arm_inductance * self.rated_power / self.ac_voltage**2
+
+    def model(self, base: "Model | PathLike | None" = None) -> "Model":
+        """The model that ships, or another, as it serves this station: for `diagnose`, `Monitor` and `export`."""
+        from hvdc_jax.diagnosis.model import as_model
+        from hvdc_jax.station import shipped
+
+        return shipped.for_station(as_model(shipped.FOLDER if base is None else base), self)
 
     def scenario(self, **fields: object) -> "Scenario":
         """`mmc_field` for this converter, with losses, cable and control scaled to it, and these fields changed."""

@@ -31,7 +31,7 @@ ROWS, SWAPPED_ROWS = lines(), lines(values=VALUES[:, ::-1])
 
 
 def stream(path, wait=False, names=NAMES, **options):
-    return read_stream(path, names, ["A"] * 3, ChannelMap(), ReadOptions(**options), wait)
+    return read_stream(path, lambda _: (names, ["A"] * 3), ChannelMap(), ReadOptions(**options), wait)
 
 
 def gather(events, samples=np.inf):

@@ -4,7 +4,7 @@ import collections
 import functools
 import itertools
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -23,19 +23,19 @@ from hvdc_jax.formats.stream.events import Flaw, Notice, Samples
 STANDARD_INPUT = Path("-")
 _NOTICES_OF_A_KIND, _NOTICE_SECONDS = 3, 60  # At most so many in that much of a stream.
 
+Inputs = Callable[[Recording], tuple[Sequence[str], Sequence[str]]]  # The channels to take from it, and their units.
 Rows = tuple[np.ndarray, np.ndarray]  # [time] seconds, and [time, channel] values.
 
 
 def read_stream(
     source: Path,
-    channels: Sequence[str],
-    units: Sequence[str],
+    inputs: Inputs,
     channel_map: ChannelMap,
     options: ReadOptions,
     wait: bool = False,
 ) -> Iterator[Samples | Notice]:
     """Yields samples as soon as they have been read. With `wait`, the end of a file is not the end."""
-    events = _with_few_notices(_paced(_picked(_pieces(source, options, wait), channels, units, channel_map)))
+    events = _with_few_notices(_paced(_picked(_pieces(source, options, wait), inputs, channel_map)))
     while True:
         with notes.naming("standard input" if source == STANDARD_INPUT else source), np.errstate(all="ignore"):
             event = next(events, None)
@@ -63,16 +63,16 @@ def _pieces(source: Path, options: ReadOptions, wait: bool) -> Iterator[Recordin
     yield from reader.read(arrivals.whole_lines(arrivals.from_file(source, wait), options.encoding))
 
 
-def _picked(
-    pieces: Iterator[Recording | Flaw], channels: Sequence[str], units: Sequence[str], channel_map: ChannelMap
-) -> Iterator[Rows | Flaw]:
+def _picked(pieces: Iterator[Recording | Flaw], inputs: Inputs, channel_map: ChannelMap) -> Iterator[Rows | Flaw]:
     known_channels = None
     for piece in pieces:
         if isinstance(piece, Flaw):
             yield piece
             continue
+        if is_new := piece.channels != known_channels:
+            channels, units = inputs(piece)
         values, sources = picked(piece, channels, units, channel_map)
-        if piece.channels != known_channels:
+        if is_new:
             note_positions(piece, sources)
             known_channels = piece.channels
         yield piece.time, values

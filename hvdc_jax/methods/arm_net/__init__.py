@@ -13,6 +13,6 @@ METHOD = Method(
     fit.fit,
     rule=rule.ArmRule(),
     targets=targets.OpenSwitches(),
-    adapt=adapting.adapt,
+    adapt=adapting.Adapting(),
     folds=1,
 )

@@ -8,9 +8,12 @@ import numpy as np
 from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.data.mmc_names import ARM_LABELS, CURRENTS
 from hvdc_jax.data.resampling import RATE_TOLERANCE
+from hvdc_jax.decision.rule import Rule
 from hvdc_jax.errors import listed, require
-from hvdc_jax.methods.arm_net import fundamental, targets
+from hvdc_jax.methods.arm_net import spectra, targets
+from hvdc_jax.methods.arm_net.checks import Converter
 from hvdc_jax.methods.arm_net.rule import ArmRule
+from hvdc_jax.methods.stations import Nameplate
 from hvdc_jax.models.arm_net import NO_ARM, ArmNet
 from hvdc_jax.models.arm_sensors import misfit_of
 from hvdc_jax.training.method import Method
@@ -18,10 +21,33 @@ from hvdc_jax.training.method import Method
 _WORKING_RATE = 5000.0  # Hz. Faster records are averaged down to about this.
 _FRAME_TIME = 1e-3
 _SAMPLED_RECORDS = 16
+# Switching ripple, times the arm's reactance and its count of sub-modules, in per unit. Of the simulated family's
+# healthy converters, under 1 % have less.
+_LEAST_RIPPLE = 0.012
 _MOST_MISFIT = 0.15  # Of the RMS current.
 
 
-def adapt(method: Method, data: Dataset) -> Method:
+@dataclasses.dataclass(frozen=True)
+class Adapting:
+    """Fits the method to a data set, and a trained one to a station."""
+
+    def __call__(self, method: Method, data: Dataset) -> Method:
+        return _for_data(method, data)
+
+    def to_station(
+        self, method: Method, rule: Rule, nameplate: Nameplate, speed: float, current: float
+    ) -> tuple[Method, Rule]:
+        network = cast(ArmNet, method.module)
+        module = network.clone(frequency=network.frequency * speed, frame_time=network.frame_time / speed)
+        ripple = _LEAST_RIPPLE / nameplate.arm_reactance / nameplate.submodules * current
+        converter = Converter(nameplate.submodules, current, ripple)
+        return dataclasses.replace(method, module=module), dataclasses.replace(cast(ArmRule, rule), converter=converter)
+
+    def frequency(self, method: Method) -> float:
+        return cast(ArmNet, method.module).frequency
+
+
+def _for_data(method: Method, data: Dataset) -> Method:
     """Finds the nine currents and each class's arm by name, and sizes the frames."""
     require(not method.preprocessing.window, f"{method.name} takes whole records. Leave its window at 0.")
     columns = _current_columns(method.name, data)
@@ -31,7 +57,7 @@ def adapt(method: Method, data: Dataset) -> Method:
     decimation = max(int(data.sample_rate / _WORKING_RATE + RATE_TOLERANCE), 1)
     decimation = method.preprocessing.decimation if "decimation" in given else decimation
     stride = network.stride if "stride" in given else max(round(_FRAME_TIME * data.sample_rate / decimation), 1)
-    nominal = None if "frequency" in given else fundamental.nominal_frequency(sample, data.sample_rate)
+    nominal = None if "frequency" in given else spectra.nominal_frequency(sample, data.sample_rate)
     faults = targets.faults_in(data)
     adapted = method.configured(
         {

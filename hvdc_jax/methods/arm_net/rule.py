@@ -1,6 +1,7 @@
 """How an `arm_net` model decides: the stream rule on six arms, with the checks that an MMC's physics allow."""
 
 import dataclasses
+from collections.abc import Iterator, Sequence
 from typing import cast
 
 import jax
@@ -9,15 +10,20 @@ import numpy as np
 
 from hvdc_jax.data.mmc_names import ARM_LABELS, ARMS, SWITCHES
 from hvdc_jax.data.recording import Recording
-from hvdc_jax.decision.rule import Answer, Decision, Trained, converted, verdict_of
-from hvdc_jax.decision.streams import SOUND, Flag, Framing, StreamRule
+from hvdc_jax.decision.rule import Answer, Decision, Trained, verdict_of
+from hvdc_jax.decision.streams import LEAST_DETECTION, SOUND, Flag, Framing, Remarks, StreamRule
 from hvdc_jax.decision.verdict import Finding, Verdict
 from hvdc_jax.formats.channel_map import ChannelMap
 from hvdc_jax.methods.arm_net import submodule
+from hvdc_jax.methods.arm_net.checks import Converter, Inspection
+from hvdc_jax.methods.arm_net.coverage import Coverage
 from hvdc_jax.methods.arm_net.targets import arm_of
 from hvdc_jax.models.arm_net import ArmNet
 from hvdc_jax.models.arm_sensors import Quality
 
+_KILO = 1e3
+_NOT_IN_KILOAMPERES = 15.0  # Times the rated current. No converter carries that for long.
+_LOAD_MARGIN = 0.5  # Of the lowest load in training, down to which a model without a station is trusted.
 _FLAGS = {
     Quality.SOUND: SOUND,
     Quality.LOST_SENSOR: Flag("a current sensor reads flat, and the other eight stand in for it", False, True),
@@ -34,9 +40,18 @@ _FLAGS = {
 
 @dataclasses.dataclass(frozen=True)
 class ArmRule(StreamRule):
-    """Its sites are the six arms. By symmetry the network also finds faults in an arm that had no class in training."""
+    """Its sites are the six arms. By symmetry the network also finds faults in an arm that had no class in training.
+
+    Attributes:
+        converter: What the model was made for.
+        coverage: Its detection rates by size, load, length and channels, if they were measured.
+    """
+
+    converter: Converter = dataclasses.field(default_factory=Converter)
+    coverage: Coverage = dataclasses.field(default_factory=Coverage)
 
     kind = "open_switch"
+    least_rate_share = 0.65  # So 4 kHz does for 100 samples a cycle at 60 Hz.
 
     def framing(self, model: Trained) -> Framing:
         network, step = _network(model), model.decimation
@@ -59,37 +74,99 @@ class ArmRule(StreamRule):
         frames = network.bind(model.variables["network"]).frames_after(currents)
         return frames.evidence[0], frames.alarm[0], frames.quality[0]
 
+    def columns_in(self, model: Trained, recording: Recording, channel_map: ChannelMap) -> tuple[int, ...]:
+        """The six arm currents will do. AC currents that the map names must be there."""
+        columns = _network(model).currents
+        ac = [model.channels[k] for k in columns[: -len(ARMS)]]
+        is_named = any(channel_map.sources(name) != [name] for name in ac)
+        return columns if is_named or len(channel_map.pick(recording, ac)) == len(ac) else columns[-len(ARMS) :]
+
+    def completed(self, values: np.ndarray) -> np.ndarray:
+        if values.shape[1:] != (len(ARMS),):
+            return values
+        upper, lower = np.split(values, 2, axis=1)
+        return np.hstack([upper - lower, values])
+
+    def remarks(self, model: Trained, signals: np.ndarray) -> Remarks:
+        return self._inspection(model, signals).remarks()
+
     def healthy_if_earned(self, model: Trained, signals: np.ndarray, answer: Answer) -> Decision:
         """Healthy currents differ too much with load and disturbances for likeness to tell."""
-        return Decision(answer)
+        reason = self._blind_spot(model, self._inspection(model, signals))
+        return Decision(answer, reason=reason)
 
     def diagnose(self, model: Trained, recording: Recording, channel_map: ChannelMap) -> Verdict:
-        framing = self.framing(model)
-        origin, currents = converted(model, recording, channel_map, framing.columns, self.shortest(model))
-        signals = framing.widened(currents, len(model.channels))
-        verdict = verdict_of(model, self.decide(model, signals), signals, origin, self.kind)
-        if not verdict.known:
-            return _with_sensor_named(model, verdict)
-
-        def with_submodule(finding: Finding) -> Finding:
-            arm = cast(int, arm_of(finding.label))
-            voltages = submodule.capacitor_voltages(recording, channel_map, arm, model.sample_rate)
-            if voltages is None:
-                return finding
-            current = currents[:, arm - len(ARMS)] / unit_of(model)
-            told = submodule.faulty_submodule(
-                voltages, current, model.sample_rate, finding.time - origin, finding.switch
-            )
-            return dataclasses.replace(finding, details={**finding.details, **told})
-
-        findings = [with_submodule(finding) for finding in verdict.findings]
+        origin, signals = self.converted(model, recording, channel_map)
+        notes, rule = [], self
+        if self._is_in_amperes(model, recording, channel_map, signals):
+            signals = signals / _KILO
+            notes.append("the currents have no unit, and are far too large for kA, so they are taken for amperes")
+        if (seen := submodule.highest_number(recording, channel_map)) > self.converter.submodules:
+            rule = dataclasses.replace(self, converter=dataclasses.replace(self.converter, submodules=seen))
+            if self.converter.submodules:
+                notes.append(
+                    f"the recording names {seen} sub-modules in an arm, and the station {self.converter.submodules}"
+                )
+        verdict = verdict_of(model, rule.decide(model, signals), signals, origin, self.kind)
+        inspection = rule._inspection(model, signals)
+        findings = [_with_submodule(model, one, recording, channel_map, signals, origin) for one in verdict.findings]
         return dataclasses.replace(
             verdict,
+            reason=_with_sensor_named(model, verdict),
             details=findings[0].details if findings else {},
             findings=tuple(
                 dataclasses.replace(one, details={"arm": str(one.label).lower(), **one.details}) for one in findings
             ),
+            not_checked=tuple(rule._not_checked(model, inspection, findings)),
+            notes=tuple(filter(None, [inspection.remarks().correction, *notes])),
         )
+
+    def _inspection(self, model: Trained, signals: np.ndarray) -> Inspection:
+        network, loads = _network(model), (0.0, self.converter.rated_current or np.inf)
+        if not self.converter.rated_current and model.envelope:
+            lowest, highest = model.envelope.levels()[:, network.currents[-len(ARMS) :]].mean(axis=1)
+            loads = _LOAD_MARGIN * lowest, highest
+        return Inspection.of(signals[:, network.currents], network.cycle * model.decimation, network.frequency, loads)
+
+    def _blind_spot(self, model: Trained, inspection: Inspection) -> str:
+        if self.detection < LEAST_DETECTION:
+            return self.too_few_found
+        healthy = model.envelope.healthy if model.envelope else None
+        currents = None if healthy is None else healthy[:, _network(model).currents]
+        reason = inspection.blind_spot(self.converter, self.coverage, currents)
+        return reason and f"nothing was found, but {reason}"
+
+    def _not_checked(self, model: Trained, inspection: Inspection, findings: Sequence[Finding]) -> Iterator[str]:
+        if not findings:
+            yield "a switch that opened in the last cycle, or a sub-module that was bypassed before the recording began"
+        elif self._blind_spot(model, inspection):
+            yield "further open switches, which these currents would not surely show"
+        if any(finding.submodule is None for finding in findings):
+            yield "which sub-module it is: that needs the arm's capacitor voltages"
+        if not inspection.has_ac:
+            yield "the arm current sensors against the AC currents, which were not recorded"
+
+    def _is_in_amperes(
+        self, model: Trained, recording: Recording, channel_map: ChannelMap, signals: np.ndarray
+    ) -> bool:
+        """Whether currents without a unit fit the station's rating in amperes, and by no means in the model's kA."""
+        arms = [model.channels[k] for k in _network(model).currents[-len(ARMS) :]]
+        if not self.converter.rated_current or model.units[_network(model).currents[0]] != "kA":
+            return False
+        level = np.median(self._inspection(model, signals).levels) / self.converter.rated_current
+        return level > _NOT_IN_KILOAMPERES and not any(pick.unit for pick in channel_map.pick(recording, arms).values())
+
+
+def _with_submodule(
+    model: Trained, finding: Finding, recording: Recording, channel_map: ChannelMap, signals: np.ndarray, origin: float
+) -> Finding:
+    arm = cast(int, arm_of(finding.label))
+    voltages = submodule.capacitor_voltages(recording, channel_map, arm, model.sample_rate)
+    if voltages is None:
+        return finding
+    current = np.nan_to_num(signals[:, _network(model).currents[arm - len(ARMS)]]) / unit_of(model)
+    told = submodule.faulty_submodule(voltages, current, model.sample_rate, finding.time - origin, finding.switch)
+    return dataclasses.replace(finding, details={**finding.details, **told})
 
 
 def unit_of(model: Trained) -> float:
@@ -101,10 +178,11 @@ def _network(model: Trained) -> ArmNet:
     return cast(ArmNet, model.network)
 
 
-def _with_sensor_named(model: Trained, verdict: Verdict) -> Verdict:
-    """Kirchhoff's law tells that a sensor is at fault, and the likeness to the training records may tell which."""
+def _with_sensor_named(model: Trained, verdict: Verdict) -> str:
+    """The verdict's reason. Where Kirchhoff's law blames a sensor, the training records may tell which."""
     if not model.envelope or not any(flag.voids and flag.reason == verdict.reason for flag in _FLAGS.values()):
-        return verdict
+        return verdict.reason
     is_read = np.isin(range(len(model.channels)), _network(model).currents)
-    objection = model.envelope.objection(np.where(is_read, verdict.signals, model.envelope.centre), model.channels)
-    return dataclasses.replace(verdict, reason=objection.reason) if objection and objection.sensor else verdict
+    signals = np.where(is_read, np.nan_to_num(verdict.signals), model.envelope.centre)
+    objection = model.envelope.objection(signals, model.channels)
+    return objection.reason if objection and objection.sensor else verdict.reason

@@ -5,16 +5,19 @@ ends above the others, and balancing goes on choosing it for just what it cannot
 """
 
 import itertools
+import re
 
 import numpy as np
 from scipy import ndimage, special
 
 from hvdc_jax.data.dataset import Label
 from hvdc_jax.data.mmc_names import SWITCHES, capacitor_channel
+from hvdc_jax.data.names import fold
 from hvdc_jax.data.recording import Recording
-from hvdc_jax.formats.channel_map import ChannelMap, ChannelMapLike
+from hvdc_jax.formats.channel_map import ChannelMap
 from hvdc_jax.formats.conform import conform
 
+_CAPACITOR = re.compile(r"v[abc][pn](\d{1,4})")
 _BEFORE, _LEAST_BEFORE, _AFTER = 0.04, 0.005, 0.3  # Seconds around the onset.
 _EARLY = 0.002  # Seconds that the onset may lie before its estimate, and still leave the levels before it sound.
 _SMOOTHING = 1.4e-3  # Seconds.
@@ -24,12 +27,19 @@ _NEAR_ZERO = 0.035  # Of the model's unit of current.
 _WEIGHTS = {"T1": (1.2, 1.1, 0.9), "T2": (2.0, 1.0, 0.0)}
 
 
-def capacitor_voltages(recording: Recording, channel_map: ChannelMapLike, arm: int, rate: float) -> np.ndarray | None:
+def capacitor_voltages(recording: Recording, channel_map: ChannelMap, arm: int, rate: float) -> np.ndarray | None:
     """[time, sub-module] at this rate, if the recording has two or more of the arm's, numbered from 1."""
-    channel_map = ChannelMap.of(channel_map)
     names = [capacitor_channel(arm, number) for number in range(1, len(recording.channels) + 1)]
     names = list(itertools.takewhile(channel_map.pick(recording, names).__contains__, names))
-    return conform(recording, names, [""] * len(names), rate, channel_map)[1] if len(names) > 1 else None
+    if len(names) < 2:
+        return None
+    return conform(recording, names, [""] * len(names), rate, channel_map, gaps=True, least_rate=rate / 2)[1]
+
+
+def highest_number(recording: Recording, channel_map: ChannelMap) -> int:
+    """The highest number of a sub-module whose capacitor voltage the recording has, or 0."""
+    matches = (_CAPACITOR.fullmatch(fold(name)) for name in (*recording.channels, *channel_map.channels))
+    return max((int(match[1]) for match in matches if match), default=0)
 
 
 def faulty_submodule(
@@ -40,10 +50,11 @@ def faulty_submodule(
     before, after = voltages[max(start - round(_BEFORE * rate), 0) : start], slice(start, start + round(_AFTER * rate))
     # Balancing keeps the capacitors alike while all is well, so their levels then show the sensors' gains.
     levels = before.mean(axis=0, dtype=float) if len(before) >= _LEAST_BEFORE * rate else voltages.mean(dtype=float)
-    if not np.all(np.abs(levels) > 0):  # A dead sensor could be the faulty sub-module's.
+    # A dead sensor could be the faulty sub-module's.
+    if not np.all(np.abs(levels) > 0) or np.isnan(voltages[after]).any():
         return {}
     voltages, current = (
-        ndimage.uniform_filter1d(values, max(round(_SMOOTHING * rate), 1), axis=0, mode="nearest")[after]
+        ndimage.uniform_filter1d(np.nan_to_num(values), max(round(_SMOOTHING * rate), 1), axis=0, mode="nearest")[after]
         for values in (voltages / levels, current[: len(voltages)] / _NEAR_ZERO)
     )
     scores = []

@@ -1,4 +1,4 @@
-"""The frequency, phase order and size of an MMC's AC currents."""
+"""What the spectrum of an MMC's currents tells: the frequency, the phase order, and the ripple of switching."""
 
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ _NOMINAL_TOLERANCE = 0.06
 _LOWEST_FREQUENCY = 10.0  # Hz. Slower swings are offsets and transients.
 _OVERSAMPLING = 16  # Of the spectrum, which then places a line to a few per cent of its width.
 _PURE = 0.8  # The share of the power that a line must hold to be the fundamental for certain.
+_RIPPLE_ORDERS = (4.8, 40)  # Multiples of the fundamental.
 
 
 class Fundamental(NamedTuple):
@@ -43,3 +44,16 @@ def nominal_frequency(records: np.ndarray, rate: float) -> float | None:
     measured = float(np.median([abs(line.frequency) for line in lines]))
     usual = (one for one in _NOMINAL_FREQUENCIES if abs(measured / one - 1) < _NOMINAL_TOLERANCE)
     return next(usual, float(round(measured)))
+
+
+def ripple(arms: np.ndarray, cycle: int) -> float:
+    """The RMS of switching ripple in the six [time, arm] currents, which have so many samples a cycle.
+
+    The upper arms' currents sum to the lower arms', so their difference shows the sensors' noise, which is left out.
+    """
+    noise = (arms[:, :3] - arms[:, 3:]).sum(axis=1, keepdims=True) / np.sqrt(6)
+    taper = np.hanning(len(arms))
+    orders = fft.rfftfreq(len(arms), 1 / cycle)
+    band = (orders > _RIPPLE_ORDERS[0]) & (orders < _RIPPLE_ORDERS[1])
+    total, of_noise = (np.mean(np.sum(np.abs(fft.rfft(x.T * taper)[:, band]) ** 2, axis=1)) for x in (arms, noise))
+    return float(np.sqrt(max(total - of_noise, 0) * 2 / len(arms) / (taper @ taper)))
