@@ -38,7 +38,7 @@ def test_an_alarm_is_on_the_files_axis_and_outlasts_the_flaws_around_it(model, e
 def test_the_wrong_kind_of_argument_is_an_input_error(model, tmp_path):
     path = write_csv(tmp_path / "r.csv", SIGNALS[:9, :3])
     calls = [
-        lambda: hj.monitor("model", path),
+        lambda: hj.monitor(3, path),
         lambda: hj.monitor(model, SIGNALS),
         lambda: hj.monitor(model, path, channel_map=["Ia"]),
         lambda: hj.monitor(model, path, sample_rate="fast"),
