@@ -165,7 +165,7 @@ class Method:
 
 def _check_sizes(name: str, default: object, value: object) -> None:
     """A module's whole numbers are sizes, and Flax meets a size of 0 with an obscure error."""
-    sizes = np.ravel(like(default, value, name))
+    sizes = np.asarray(like(default, value, name)).ravel()
     require(sizes.size, f"{name} is empty. Give at least one size.")
     if sizes.dtype.kind == "i" and name != "padding" and np.all(np.ravel(np.array(default)) > 0):
         require(sizes.min() > 0, f"{name} must be positive, not {value}.")
