@@ -1,9 +1,11 @@
 """The format version and the checksums of what is stored."""
 
+import contextlib
+import errno
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,11 @@ from hvdc_jax.files import PathLike
 FORMAT_VERSION = 2  # Of data sets, models and sweep folders. Version 1 has no checksums.
 Description = dict[str, Any]  # A JSON object.
 _OPENING_BYTES = 100
+_SIGNS_OF_DAMAGE = (
+    None,
+    errno.ENOENT,
+    errno.EINVAL,
+)  # A parser's own OSError, a lost file, and a seek that went astray.
 
 
 class FormatError(InputError):
@@ -71,6 +78,28 @@ def describes(file: Path, kind: str) -> bool:
         return False
     with file.open("rb") as stream:
         return bool(re.match(rb'\{\s*"format":\s*"hvdc_jax %b"' % kind.encode(), stream.read(_OPENING_BYTES)))
+
+
+@contextlib.contextmanager
+def as_damage(path: PathLike, remedy: str) -> Iterator[None]:
+    """Around the reading of what is stored: whatever goes wrong is told as damage, unless the system refuses."""
+    try:
+        yield
+    except FormatError:
+        raise
+    except Exception as error:  # A damaged file can make a parser raise nearly anything.
+        if isinstance(error, OSError) and error.errno not in _SIGNS_OF_DAMAGE:
+            raise InputError(f"{path} cannot be read: {error}") from None
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else first_words(error)
+        raise InputError(f"{path} is damaged: {cause}. {remedy}") from None
+
+
+def first_words(error: Exception) -> str:
+    """An error's message without the lists of source lines that TensorStore ends its own with."""
+    return (
+        re.split(r"\n| in OCDBT database| \[\w+[ =]\w*=?'| \(https:", str(error))[0][:240].rstrip(".")
+        or type(error).__name__
+    )
 
 
 def _values_checksum(values: Description) -> str:

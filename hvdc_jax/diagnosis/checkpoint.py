@@ -14,7 +14,7 @@ import jax
 import numpy as np
 
 from hvdc_jax import files, integrity
-from hvdc_jax.errors import InputError, listed, require
+from hvdc_jax.errors import listed, require
 from hvdc_jax.files import PathLike
 from hvdc_jax.integrity import Description
 
@@ -67,7 +67,7 @@ def write(path: PathLike, description: Mapping[str, object], arrays: ArrayTree, 
         with replacing(Path(path)) as draft:
             _write_files(draft, contents)
     except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
-        raise OSError(f"{path} could not be written: {_first_words(error)}.") from error
+        raise OSError(f"{path} could not be written: {integrity.first_words(error)}.") from error
 
 
 @contextlib.contextmanager
@@ -109,18 +109,9 @@ def read(path: PathLike) -> tuple[Description, ArrayTree]:
         return description, _restored(contents)
 
 
-@contextlib.contextmanager
-def as_damage(path: PathLike) -> Iterator[None]:
+def as_damage(path: PathLike) -> contextlib.AbstractContextManager[None]:
     """Around the reading of a model: whatever goes wrong is told as damage to it."""
-    try:
-        yield
-    except integrity.FormatError:
-        raise
-    except Exception as error:  # A damaged file can make a parser raise nearly anything.
-        if isinstance(error, OSError) and error.errno:
-            raise InputError(f"{path} cannot be read: {error}") from None
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else _first_words(error)
-        raise InputError(f"{path} is damaged: {cause}. Copy it again, or train it anew.") from None
+    return integrity.as_damage(path, "Copy it again, or train it anew.")
 
 
 def _serialised(arrays: ArrayTree) -> dict[str, bytes]:
@@ -209,15 +200,6 @@ def _file_within(folder: Path, name: str) -> bytes:
 
 
 def _write_files(folder: Path, contents: Mapping[str, bytes]) -> None:
-    for parent in sorted({(folder / name).parent for name in contents}):
-        parent.mkdir(parents=True, exist_ok=True)
     for name, content in contents.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
-
-
-def _first_words(error: Exception) -> str:
-    """TensorStore ends its messages with lists of its source lines."""
-    return (
-        re.split(r"\n| in OCDBT database| \[\w+[ =]\w*=?'| \(https:", str(error))[0][:240].rstrip(".")
-        or type(error).__name__
-    )

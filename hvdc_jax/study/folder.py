@@ -38,7 +38,7 @@ class SweepFolder:
         file = self.path / DESCRIPTION
         if not file.is_file():
             return None
-        with _reading(file, " Copy it again, or choose another workdir."):
+        with integrity.as_damage(file, "Copy it again, or choose another workdir."):
             stored = integrity.parse_description(file, "sweep", file.read_bytes())
             if not (stored["data_fingerprint"] and stored["config"]["settings"] and planned_keys(stored["config"])):
                 raise ValueError("it describes no study")
@@ -86,7 +86,7 @@ class SweepFolder:
 
     def read_accuracies(self) -> pd.Series:
         """As results.csv gives them, by `FitKey`."""
-        with _reading(self.path / TABLE, " Run `sweep` again to restore it."):
+        with integrity.as_damage(self.path / TABLE, "Run `sweep` again to restore it."):
             table = pd.read_csv(self.path / TABLE)
             return table.set_index(list(FitKey._fields))["accuracy"]
 
@@ -133,20 +133,9 @@ def as_studied(data: Dataset, stored: Description) -> Dataset | None:
 
 
 def _read_fit(file: Path) -> FitResult:
-    with _reading(file, " Delete it, and `sweep` will fit it again."), zipfile.ZipFile(file) as archive:
+    with integrity.as_damage(file, "Delete it, and `sweep` will fit it again."), zipfile.ZipFile(file) as archive:
         # NumPy checks an entry's checksum only if it happens to read to the entry's end.
         if damaged := archive.testzip():
             raise ValueError(f"the checksum does not match for {damaged}")
         with np.load(file) as arrays:
             return FitResult.from_arrays(arrays)
-
-
-@contextlib.contextmanager
-def _reading(file: Path, remedy: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:  # A damaged file can make a parser raise nearly anything.
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise InputError(f"{file} is damaged: {cause}.{remedy}") from None

@@ -122,3 +122,12 @@ def test_a_damaged_foreign_or_newer_folder_is_named(old, name, damage, message):
     (old / name).write_bytes(damage((old / name).read_bytes()))
     with pytest.raises(hj.InputError, match=message):
         hj.load_results(old)
+
+
+def test_a_fit_that_may_not_be_read_is_not_called_damaged(old, monkeypatch):
+    def refuse(file):
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr("zipfile.ZipFile", refuse)
+    with pytest.raises(hj.InputError, match=r"npz cannot be read: .*Permission denied$"):
+        hj.load_results(old)
