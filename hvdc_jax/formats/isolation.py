@@ -3,7 +3,6 @@
 import atexit
 import contextlib
 import functools
-import io
 import multiprocessing
 import os
 import pickle
@@ -23,7 +22,7 @@ from hvdc_jax.errors import InputError
 SECONDS, SECONDS_PER_BYTE = 10.0, 20 / 2**20  # Of processor time, which a busy machine does not stretch.
 MEMORY, MEMORY_PER_BYTE = 2**30, 1100
 _SPARE = 2**27  # Bytes of the machine's memory that it must leave free.
-_PIPE_BYTES = 2**18
+_PIPE_BYTES = 2**18  # Past this size, the pool's pipe takes several times as long as a private file does.
 _POLL_SECONDS, _ORPHAN_SECONDS = 0.02, 0.25
 _turn = threading.Lock()
 
@@ -43,39 +42,36 @@ def parsing(kind: str) -> Iterator[None]:
 
 def parse_apart(parse: Callable[[Path], Contents], path: Path, kind: str) -> Contents:
     """`parse(path)`, from a worker that is stopped if it passes its limits. `kind` names what the file should be."""
-    size = path.stat().st_size
-    # The pool's pipe takes several times as long over large arrays as a private file does.
-    with _turn, tempfile.TemporaryDirectory() if size > _PIPE_BYTES else contextlib.nullcontext() as folder:
-        worker, reply = psutil.Process(_worker_id()), None if folder is None else Path(folder, "reply")
-        used = sum(worker.cpu_times()[:2]), worker.memory_info().rss
-        limits = used[0] + SECONDS + SECONDS_PER_BYTE * size, used[1] + MEMORY + MEMORY_PER_BYTE * size
-        result = _pool(os.getpid()).submit(_parse, parse, path.absolute(), kind, reply)
-        try:
-            _watch(worker, result, *limits, kind)
-        finally:
-            if not result.done():  # Past a limit, or the user has had enough.
-                _pool.cache_clear()
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    worker.kill()
-        if isinstance(result.exception(), futures.BrokenExecutor):
-            _pool.cache_clear()
-            raise _damaged(kind, "its parser crashed")
-        pickled = result.result()
-        with reply.open("rb") if reply else io.BytesIO(pickled) as file:
+    guarded = functools.partial(_parse, parse, kind)
+    if path.stat().st_size <= _PIPE_BYTES:
+        return _run_within_limits(guarded, path, kind)
+    with tempfile.TemporaryDirectory() as folder:
+        reply = Path(folder, "reply")
+        _run_within_limits(functools.partial(_save, reply, guarded), path, kind)
+        with reply.open("rb") as file:
             return pickle.load(file)
 
 
-def _watch(
-    worker: psutil.Process, result: futures.Future[bytes], most_seconds: float, most_memory: int, kind: str
-) -> None:
-    """Returns when the result is there, and raises when the worker passes a limit."""
-    with contextlib.suppress(psutil.NoSuchProcess):
-        while futures.wait([result], _POLL_SECONDS).not_done:
-            if sum(worker.cpu_times()[:2]) > most_seconds:
-                raise _damaged(kind, "its parser does not finish")
-            if worker.memory_info().rss > most_memory or psutil.virtual_memory().available < _SPARE:
-                raise _damaged(kind, "it needs too much memory")
-    futures.wait([result])  # The pool reports a worker that has ended.
+def _run_within_limits(parse: Callable[[Path], Contents], path: Path, kind: str) -> Contents:
+    with _turn:
+        worker, size = psutil.Process(_worker_id()), path.stat().st_size
+        most_seconds = sum(worker.cpu_times()[:2]) + SECONDS + SECONDS_PER_BYTE * size
+        most_memory = worker.memory_info().rss + MEMORY + MEMORY_PER_BYTE * size
+        job = _pool(os.getpid()).submit(parse, path.absolute())
+        try:
+            while futures.wait([job], _POLL_SECONDS).not_done:
+                if sum(worker.cpu_times()[:2]) > most_seconds:
+                    raise _damaged(kind, "its parser does not finish")
+                if worker.memory_info().rss > most_memory or psutil.virtual_memory().available < _SPARE:
+                    raise _damaged(kind, "it needs too much memory")
+            return job.result()
+        except (futures.BrokenExecutor, psutil.NoSuchProcess):
+            raise _damaged(kind, "its parser crashed") from None
+        finally:
+            if not job.done():  # Past a limit, or the user has had enough.
+                _pool.cache_clear()
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    worker.kill()
 
 
 @functools.cache
@@ -96,7 +92,7 @@ def _worker_id() -> int:
     was_daemon, process.daemon = process.daemon, False
     try:
         return _pool(os.getpid()).submit(os.getpid).result()
-    except futures.BrokenExecutor:  # It ended while it was idle, so no file is to blame.
+    except futures.BrokenExecutor:  # It crashed on an earlier file, or ended while it was idle.
         _pool.cache_clear()
         return _pool(os.getpid()).submit(os.getpid).result()
     finally:
@@ -117,15 +113,14 @@ def _prepare_worker(parent_id: int) -> None:
     threading.Thread(target=end_with_parent, daemon=True).start()
 
 
-def _parse(parse: Callable[[Path], object], path: Path, kind: str, reply: Path | None) -> bytes:
-    """The pickled result, unless there is a file to write it to."""
+def _parse(parse: Callable[[Path], Contents], kind: str, path: Path) -> Contents:
     with parsing(kind):
-        parsed = parse(path)
-    if reply is None:
-        return pickle.dumps(parsed, pickle.HIGHEST_PROTOCOL)
+        return parse(path)
+
+
+def _save(reply: Path, parse: Callable[[Path], object], path: Path) -> None:
     with reply.open("wb") as file:
-        pickle.dump(parsed, file, pickle.HIGHEST_PROTOCOL)
-    return b""
+        pickle.dump(parse(path), file, pickle.HIGHEST_PROTOCOL)
 
 
 def _damaged(kind: str, cause: str) -> InputError:
