@@ -14,6 +14,7 @@ from hvdc_jax.data.units import conversion_factor
 from hvdc_jax.errors import InputError, listed, require
 from hvdc_jax.formats.channel_map import ChannelMap, ChannelMapLike, Pick
 from hvdc_jax.formats.limits import check_size
+from hvdc_jax.formats.notes import naming
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _SAME_INSTANT = 1e-3  # Of a time step.
@@ -51,7 +52,7 @@ def conform(
         least_rate: In Hz. A recording slower than `sample_rate` but at least this fast is interpolated up.
     """
     channel_map, time = ChannelMap.of(channel_map), np.asarray(recording.time, np.float64)
-    try:
+    with naming(recording.source or "The recording"):
         require(0 < sample_rate < np.inf, f"the sample rate must be a positive number of Hz, not {sample_rate!r}.")
         needed = min(sample_rate, least_rate or sample_rate)
         check_time(time)
@@ -65,9 +66,6 @@ def conform(
         else:
             _require_finite(time, values, sources)
         _require_rate(time, needed)
-    except InputError as error:
-        error.args = (f"{recording.source or 'The recording'}: {error}",)
-        raise
     return float(time[0]), _at_rate(time, values, sample_rate)
 
 

@@ -19,7 +19,7 @@ from hvdc_jax.formats.limits import check_bytes
 from hvdc_jax.formats.text.sheets import WORKBOOK_SUFFIXES
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".asc", ".prn", ".dat", ".out", ".lvm")
-PSCAD_PART = re.compile(r"(.+)_(\d{2,})\.out", re.IGNORECASE)
+_PSCAD_PART = re.compile(r"(.+)_(\d{2,})\.out", re.IGNORECASE)
 NOT_READ = {
     suffix: remedy
     for suffixes, remedy in {
@@ -54,6 +54,7 @@ _SUFFIXES = (
     *WORKBOOK_SUFFIXES,
     *_TEXT_SUFFIXES,
 )
+_SHARING_SUFFIXES = (".cfg", ".dat", ".inf", ".out")  # Of files that make up a recording together.
 _SIMULATOR_SUFFIXES = (".psout", ".pl4")  # Surely recordings, so an import must not go on without them.
 _LITTER = re.compile(
     r"[.~].*|__macosx|thumbs\.db|desktop\.ini|\$recycle\.bin|(readme|licen[cs]e)(\.txt|\.md)?|source\.txt",
@@ -115,28 +116,24 @@ def data_file(cfg: Path) -> Path:
 
 def is_delimited_text(path: Path) -> bool:
     """Whether its name leaves nothing else that it could be."""
-    suffix, others = path.suffix.lower(), (*_SUFFIXES, *NOT_READ, ".gz", ".hdr", ".infx")
-    return (suffix in _TEXT_SUFFIXES or suffix not in others) and not _is_pscad_part(path)
+    suffix, others = path.suffix.lower(), (*_SUFFIXES, *NOT_READ, ".gz", ".hdr")
+    return (suffix in _TEXT_SUFFIXES or suffix not in others) and not is_of_pscad_run(path)
 
 
-def _is_pscad_part(path: Path) -> bool:
-    """Whether it is named like NAME_01.out."""
-    return bool(PSCAD_PART.fullmatch(path.name))
+def is_of_pscad_run(path: Path) -> bool:
+    """Whether it is named like NAME.inf, NAME.infx or NAME_01.out."""
+    return path.suffix.lower() in (".inf", ".infx") or bool(_PSCAD_PART.fullmatch(path.name))
 
 
 @contextlib.contextmanager
 def unpacked(path: Path) -> Iterator[Path]:
     """The path itself or, if a file of its recording is gzipped, its like in a temporary folder with all of them."""
-    name = _plain(path)
-    members = [path]
-    if name.suffix.lower() in (".cfg", ".dat", ".inf", ".out"):
-        stem = _recording_stem(name.name)
-        if path != name or any(path.with_name(stem + end).exists() for end in (".dat.gz", ".DAT.gz", "_01.out.gz")):
-            others = (other for other in path.parent.iterdir() if _recording_stem(other.name).lower() == stem.lower())
-            members = [
-                *(other for other in others if _plain(other).suffix.lower() in (".cfg", ".dat", ".inf", ".out")),
-                path,
-            ]
+    name, stem, members = _plain(path), recording_stem(path.name), [path]
+    if name.suffix.lower() in _SHARING_SUFFIXES and (
+        path != name or any(path.with_name(stem + end).exists() for end in (".dat.gz", ".DAT.gz", "_01.out.gz"))
+    ):
+        others = (other for other in path.parent.iterdir() if recording_stem(other.name).lower() == stem.lower())
+        members = [*(other for other in others if _plain(other).suffix.lower() in _SHARING_SUFFIXES), path]
     if all(member == _plain(member) for member in members):
         yield path
         return
@@ -160,9 +157,10 @@ def _plain(path: Path) -> Path:
     return path.with_suffix("") if path.suffix.lower() == ".gz" else path
 
 
-def _recording_stem(name: str) -> str:
+def recording_stem(name: str) -> str:
+    """What the names of all files of one recording begin with."""
     plain = _plain(Path(name))
-    return part[1] if (part := PSCAD_PART.fullmatch(plain.name)) else plain.stem
+    return part[1] if (part := _PSCAD_PART.fullmatch(plain.name)) else plain.stem
 
 
 def _is_wanted(name: str) -> bool:
@@ -176,24 +174,24 @@ def _refuse_folder(error: OSError) -> None:
 
 def _is_companion(path: Path, names: set[str]) -> bool:
     """Whether a file is part of a recording that another of these lower-case names opens."""
-    stem, suffix = _recording_stem(path.name).lower(), _plain(path).suffix.lower()
+    stem, suffix = recording_stem(path.name).lower(), _plain(path).suffix.lower()
     return bool(
         (suffix in (".dat", ".hdr", ".inf") and names & {f"{stem}.cfg", f"{stem}.cff"})
-        or ((suffix in (".infx", ".psout") or _is_pscad_part(_plain(path))) and f"{stem}.inf" in names)
+        or ((suffix in (".infx", ".psout") or _PSCAD_PART.fullmatch(_plain(path).name)) and f"{stem}.inf" in names)
         or (suffix == ".tdms_index" and f"{stem}.tdms" in names)
     )
 
 
 def _recordings_among(files: list[Path]) -> list[Path]:
     names = {_plain(path).name.lower() for path in files}
-    has_run = any(map(PSCAD_PART.fullmatch, names))
+    has_run = any(map(_PSCAD_PART.fullmatch, names))
     stems = {Path(name).stem for name in names if Path(name).suffix in _SUFFIXES}
     found = []
     for path in files:
         if _is_companion(path, names):
             continue
         suffix = _plain(path).suffix.lower()
-        is_log = suffix == ".out" and has_run and not _is_pscad_part(_plain(path))
+        is_log = suffix == ".out" and has_run and not is_of_pscad_run(_plain(path))
         is_unconverted = suffix in _SIMULATOR_SUFFIXES and _plain(path).stem.lower() not in stems
         if (suffix in _SUFFIXES and not is_log) or is_unconverted:
             found.append(path)

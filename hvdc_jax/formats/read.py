@@ -66,9 +66,8 @@ def _read(path: Path, options: ReadOptions) -> Recording:
         return comtrade.read_combined(path, options.encoding, options.sample_rate)
     if suffix in (".cfg", ".dat", ".hdr", ".inf") and (cfg := folders.beside(path, path.stem, ".cfg")):
         return comtrade.read_pair(cfg, folders.data_file(cfg), options.encoding, options.sample_rate)
-    part = folders.PSCAD_PART.fullmatch(path.name)
-    if part or suffix in (".inf", ".infx"):
-        stem = part[1] if part else path.stem
+    if folders.is_of_pscad_run(path):
+        stem = folders.recording_stem(path.name)
         inf = folders.beside(path, stem, ".inf")
         if inf is None:
             raise InputError(f"{stem}.inf, which names its channels, is missing. Copy it into the same folder.")

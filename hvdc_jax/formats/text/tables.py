@@ -44,14 +44,12 @@ class Table:
     def numbers(self, column: str) -> np.ndarray:
         """A column as float64; NaN where it is empty or absent."""
         cells = [row.get(column, "") for row in self.typed]
-        try:
+        with naming(self.path):
             # A failed formula must not pass for an empty cell.
             for line, cell in zip(self.lines, cells, strict=True):
                 require(str(cell)[:1] != "#", f"row {line}, column {column}: {cell!r} is not a number.")
             mark = numerals.decimal_mark(cells, self.separator)
             return numerals.parse_column(cells, mark, self.lines, f"column {column}")
-        except InputError as error:
-            raise InputError(f"{self.path}: {error}") from None
 
 
 def read_table(
