@@ -3,11 +3,10 @@
 import dataclasses
 import datetime
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hvdc_jax.data.names import fold, qualified
+from hvdc_jax.data.names import qualified
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.errors import listed, require
 from hvdc_jax.formats import assembling, headings
@@ -17,10 +16,7 @@ from hvdc_jax.formats.limits import check_size
 from hvdc_jax.formats.notes import note
 from hvdc_jax.formats.options import ReadOptions
 from hvdc_jax.formats.text.tabular import clock_seconds
-from hvdc_jax.formats.variables import Variable, chosen, on_each_axis
-
-if TYPE_CHECKING:
-    import pandas as pd
+from hvdc_jax.formats.variables import Variable, chosen, on_each_axis, stated_for
 
 _RATE_NAMES = ("fs", "samplerate", "samplingrate", "samplingfrequency")
 _CHANNEL_NAMES = ("channels", "channelnames", "names", "columns")
@@ -37,21 +33,19 @@ def from_variables(variables: Sequence[Variable], options: ReadOptions) -> Recor
     signals = [v for v in used if not v.is_clock and v.name != headings.split_heading(options.time or "-")[0]]
     owners = [v.group or ".".join(v.path[:-1]) for v in signals]
     names = dict(zip(signals, qualified([v.name for v in signals], owners), strict=True))
-    facts = {fold(v.name): v for v in (*variables, *considered) if v.texts or v.numbers.size == 1}
     parts, start = [], None
     for axis in axes:
         if axis[0].time is not None:
+            require(run in (None, 1), "its signals have no numbered runs. Give --table a name, or leave it out.")
             parts += _timed_traces(axis[0].time, axis, names, options.sample_rate)
             continue
-        columns = _from_arrays(axis, names, facts) if axis[0].table is None else _from_table(axis[0].table)
-        columns = dataclasses.replace(columns, sample_rate=_stated_rate(facts), run=run)
-        parts, start = parts + assembling.to_traces(columns, options), start or columns.start
+        columns, settings = _from_arrays(axis, names, variables)
+        parts += assembling.to_traces(dataclasses.replace(columns, run=run), options)
+        used, start = used + settings, start or columns.start
     require(parts, "it has no channel beside its time.")
     times = [part.time for part in parts]
     used += [v for v in considered if v.is_clock and any(np.array_equal(v.numbers.ravel(), time) for time in times)]
-    taken = {v.path for v in used} | {
-        facts[key].path for key in (*_RATE_NAMES, *_CHANNEL_NAMES, "units") if key in facts
-    }
+    taken = {v.path for v in used}
     if unused := sorted((v for v in considered if v.path not in taken), key=lambda v: v.numbers.size == 1):
         note("these variables are not used: %s.", listed(unused, _MOST_NAMED))
     recording = assembling.on_one_axis(parts)
@@ -77,11 +71,20 @@ def _timed_traces(
     return [assembling.with_rising_time(traces, rate)]
 
 
-def _from_arrays(axis: list[Variable], names: Mapping[Variable, str], facts: Mapping[str, Variable]) -> Columns:
+def _from_arrays(
+    axis: list[Variable], names: Mapping[Variable, str], variables: Sequence[Variable]
+) -> tuple[Columns, list[Variable]]:
+    """Arrays of one length as columns, and those of the file's variables that give their rate, names or units."""
     length = min(max(variable.numbers.shape) for variable in axis)
     is_alone = sum(variable in names for variable in axis) == 1
-    found: list[tuple[np.ndarray, str, str]] = []
-    start = None
+    rate, settings = None, []
+    numeric = [v for v in variables if not v.texts and v.numbers.dtype.kind in "iuf"]
+    if stated := stated_for(axis[-1], numeric, _RATE_NAMES):
+        rate, settings = float(stated.numbers.item()), [stated]
+        require(0 < rate < np.inf, "the sample rate that it states is not positive.")
+    blocks, start = [], None
+    all_names: list[str] = []
+    all_units: list[str] = []
     for variable in axis:
         matrix = np.squeeze(variable.numbers)
         require(matrix.dtype.kind != "c", f"{variable} is complex. Save real samples.")
@@ -90,45 +93,31 @@ def _from_arrays(axis: list[Variable], names: Mapping[Variable, str], facts: Map
             f"{variable} has the shape {variable.numbers.shape}, and a recording is [time, channel]."
             " Save one record to a file, or pass the array to Dataset.from_arrays.",
         )
-        if matrix.dtype.kind in "mM":
-            seconds, start = _seconds(matrix.ravel())
-            found.append((seconds, "time", "s"))
-            continue
         rows = matrix.reshape(length, -1).T if matrix.shape[0] == length else matrix
-        check_size(length, len(found) + len(rows))
+        check_size(length, len(all_names) + len(rows))
         own_names, own_units = _numbered(names.get(variable, variable.name), rows), [variable.unit] * len(rows)
-        if is_alone and variable in names:
-            stated = {key: list(fact.texts) for key, fact in facts.items() if len(fact.texts) == len(rows)}
-            own_units = stated.get("units", own_units)
+        if matrix.dtype.kind in "mM":
+            rows, first = _seconds(matrix.ravel())
+            own_names, own_units, start = ["time"], ["s"], start or first
+        elif is_alone and variable in names:
+            labels, units = _labels_and_units(variable, len(rows), variables)
+            settings += [stated for stated in (labels, units) if stated]
+            own_units = list(units.texts) if units else own_units
             if len(rows) > 1:
-                own_names = next((stated[key] for key in _CHANNEL_NAMES if key in stated), [""] * len(rows))
-        found += zip(rows, own_names, own_units, strict=True)
-    values, all_names, units = zip(*found, strict=True)
-    return Columns(values, all_names, units, start=start)
+                own_names = list(labels.texts) if labels else [""] * len(rows)
+        blocks.append(rows)
+        all_names += own_names
+        all_units += own_units
+    return Columns(blocks, all_names, all_units, rate, start), settings
 
 
-def _from_table(frame: "pd.DataFrame") -> Columns:
-    """A MATLAB table, or a timetable, whose times are its index."""
-    columns = [(str(name), column.to_numpy()) for name, column in frame.items()]
-    clocks = [(name, values) for name, values in [("", frame.index.to_numpy()), *columns] if values.dtype.kind in "mM"]
-    found = [(values, name, "") for name, values in columns if values.dtype.kind in "iufb"]
-    require(found, "its table has no column of real numbers.")
-    kept = [name for _, name, _ in found] + [name for name, _ in clocks[:1]]
-    if others := [name for name, _ in columns if name not in kept]:
-        note("these columns hold no real numbers, and are not channels: %s.", listed(others))
-    start = None
-    if clocks:
-        seconds, start = _seconds(clocks[0][1])
-        found.insert(0, (seconds, "time", "s"))
-    values, names, units = zip(*found, strict=True)
-    return Columns(values, names, units, start=start)
-
-
-def _stated_rate(facts: Mapping[str, Variable]) -> float | None:
-    rates = [facts[name].numbers for name in _RATE_NAMES if name in facts]
-    stated = [float(rate.item()) for rate in rates if rate.size == 1 and rate.dtype.kind in "iuf"]
-    require(all(0 < rate < np.inf for rate in stated), "the sample rate that it states is not positive.")
-    return stated[0] if stated else None
+def _labels_and_units(
+    signal: Variable, channels: int, variables: Sequence[Variable]
+) -> tuple[Variable | None, Variable | None]:
+    """The variables that list a lone array's names and its units. A vector keeps its own name."""
+    fitting = [v for v in variables if len(v.texts) == channels or v.is_series]
+    labels = (stated_for(signal, fitting, [name]) for name in _CHANNEL_NAMES if channels > 1)
+    return next(filter(None, labels), None), stated_for(signal, fitting, ["units"])
 
 
 def _numbered(heading: str, rows: np.ndarray, first: int = 1) -> list[str]:

@@ -89,18 +89,15 @@ def with_rising_time(traces: Traces, rate: float | None) -> Traces:
 
 def _traces(columns: Columns, roles: Roles, clock: int | None, rows: slice, rate: float | None) -> Traces:
     kept = roles.channels[clock]
-    if isinstance(columns.values, np.ndarray) and kept[-1] - kept[0] + 1 == len(kept):
-        values = columns.values[kept[0] : kept[-1] + 1, rows]
-    else:
-        values = np.array([columns.values[k][rows] for k in kept], np.float64)
-    time = None
+    values, time = columns.matrix(kept)[:, rows], None
     if clock is not None:
         stamps = np.asarray(columns.values[clock][rows], np.float64)
         if len(roles.channels) > 1:  # The shorter columns end in empty cells.
             stamps = stamps[: len(stamps) - int(np.isnan(stamps[::-1]).argmin())]
             values = values[:, : len(stamps)]
         if scale := clocks.time_scale(stamps, roles.label[clock], roles.units[clock], rate):
-            time = (stamps - scale[0]) / scale[1]
+            time = stamps - scale[0]
+            time /= scale[1]
     if time is None:
         time = np.arange(values.shape[1]) / required_rate(rate)
     return with_rising_time(Traces(time, values, [roles.names[k] for k in kept], [roles.units[k] for k in kept]), rate)
@@ -121,7 +118,7 @@ def _run(columns: Columns, clock: int | None) -> slice:
         back = np.flatnonzero(time[1:] < time[:-1]) + 1
         starts = [int(row) for row in back if row in columns.remarks or time[row] < time[1] or time[row] == time[0]]
     edges = [0, *(row for row in starts if row < count), count]
-    if np.diff(edges).min() < 2:  # That is a wrong time, which is reported as such.
+    if any(end - start < 2 for start, end in itertools.pairwise(edges)):  # A wrong time, which is reported as such.
         edges = [0, count]
     runs = [slice(*pair) for pair in itertools.pairwise(edges)]
     if skipped := [repr(text[:40]) for row, text in columns.remarks.items() if row not in edges[:-1]]:

@@ -17,7 +17,7 @@ from hvdc_jax.formats import clocks, headings
 from hvdc_jax.formats.notes import note
 from hvdc_jax.formats.options import NO_TIME, ReadOptions
 
-Arrays = Sequence[np.ndarray] | np.ndarray  # One [time] array for each column.
+Arrays = Sequence[np.ndarray]  # One [time] array for each column.
 
 _STRAY_SHARE = 0.02  # Of the steps in a column that is headed like time, so many may go back.
 _GLANCE, _FIRST_LOOK = 16, 4096  # Values that are enough to tell noise, and most other signals, from time.
@@ -28,7 +28,7 @@ class Columns:
     """What a table or an array holds.
 
     Attributes:
-        values: One [time] array for each column.
+        blocks: Each is one [time] column, or several as [column, time].
         names: Empty for a column without one.
         units: Empty where the file gives none apart from the name.
         sample_rate: If the file states one.
@@ -38,7 +38,7 @@ class Columns:
         run: Which of several runs to take, counting from 1.
     """
 
-    values: Arrays
+    blocks: Sequence[np.ndarray]
     names: Sequence[str]
     units: Sequence[str]
     sample_rate: float | None = None
@@ -46,6 +46,20 @@ class Columns:
     dated: bool = False
     remarks: Mapping[int, str] = dataclasses.field(default_factory=dict)
     run: int | None = None
+
+    @functools.cached_property
+    def values(self) -> Arrays:
+        """The columns, one by one."""
+        return [column for block in self.blocks for column in np.atleast_2d(block)]
+
+    def matrix(self, positions: Sequence[int]) -> np.ndarray:
+        """The columns at these rising positions as float64 [column, time]. Neighbours in a block are not copied."""
+        first, last = positions[0], positions[-1]
+        for block in map(np.atleast_2d, self.blocks):
+            if 0 <= first <= last < len(block) and last - first + 1 == len(positions):
+                return np.require(block[first : last + 1], np.float64, "W")
+            first, last = first - len(block), last - len(block)
+        return np.array([self.values[k] for k in positions], np.float64)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +103,8 @@ def find_roles(columns: Columns, options: ReadOptions) -> Roles:
     else:
         clock = _chosen_time(options.time, roles)
     times = [] if clock is None else sorted({clock, *declared, *_twins(values, roles, rising, clock)})
+    for k in times:
+        roles.units[k] = roles.units[k] or headings.time_unit_in(roles.names[k])
     others = {*times, *counters, *[0] * columns.dated}
     signals = [k for k in range(len(values)) if k not in others]
     require(signals, "it has no channel beside its time.")
@@ -195,10 +211,10 @@ def _stems(names: list[str], columns: list[int]) -> int:
 
 def _require_one_time(values: Arrays, roles: Roles, clock: int, leading: list[int]) -> None:
     """A further time amid the channels may be that of those after it, unless it keeps step with the first."""
-    elapsed = values[clock] - values[clock][0]
     for k in leading:
         if k == clock or not any(min(k, clock) < channel < max(k, clock) for channel in roles.channels[clock]):
             continue
+        elapsed = values[clock] - values[clock][0]
         scales = (1, 1e3, 1e6, 1e9, 1e-3, 1e-6, 1e-9)
         if not any(np.allclose((values[k] - values[k][0]) * s, elapsed, 0, elapsed[1] / 2) for s in scales):
             raise InputError(
@@ -224,9 +240,9 @@ def rises(values: np.ndarray, is_expected: bool = False) -> bool:
     first = values[:_GLANCE].tolist()
     if not is_expected and any(earlier > later != first[0] for earlier, later in itertools.pairwise(first)):
         return False
+    if len(values) > 2 and (values[1:] > values[:-1]).all():
+        return True
     for part in (values[:_FIRST_LOOK], values):
-        if len(part) == len(values) > 2 and (part[1:] > part[:-1]).all():
-            return True
         known = np.asarray(part[np.isfinite(part)], np.float64)
         steps = np.diff(known)
         back = steps < 0

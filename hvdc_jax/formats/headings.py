@@ -28,9 +28,11 @@ def mentions_time(name: str) -> bool:
 
 
 def time_unit_in(name: str) -> str:
-    """The unit of time that a name is or ends with, as `ms` and `Tid/us` do. `I_s` is a current."""
-    match = re.fullmatch(r"(?:.*[_/ ])?([mun\u00b5\u03bc]s)|(s|sec)", name)
-    return match[1] or match[2] if match else ""
+    """A fraction of a second among a name's words, as in `Tid/us` and `TimeMs`, or a lone `s`. `I_s` is a current."""
+    words = (word for word in _WORD.findall(name) if units.are_compatible(word, "s"))
+    return (
+        name if name in ("s", "sec") else next((word for word in words if units.conversion_factor(word, "s") < 1), "")
+    )
 
 
 def names_and_units(headings: Sequence[str], stated_units: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from hvdc_jax.formats.isolation import parse_apart
 from hvdc_jax.formats.limits import check_bytes, check_size
 from hvdc_jax.formats.matlab_values import Fields, fields_of, items_of, numbers_of, text_of, texts_of
 from hvdc_jax.formats.variables import UNLABELLED, Variable
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Where Simulink's outputs, data sets and signals keep what they hold. The rest is their bookkeeping.
 _CONTENTS = ("Data", "Storage", "Storage_", "Elements", "Values")
@@ -27,7 +31,7 @@ def read_matlab(path: Path) -> list[Variable]:
 
 
 def walk(place: Place, value: object, streams: Streams) -> Iterator[Variable]:
-    """Every array, table and object in a value, each with the way to it."""
+    """Every array and object in a value, each with the way to it."""
     kind, items = str(getattr(value, "classname", "")), items_of(value)
     if isinstance(value, np.ndarray) and value.dtype.names and not value.dtype.hasobject:
         yield from walk(place, {field: value[field] for field in value.dtype.names}, streams)
@@ -46,8 +50,8 @@ def walk(place: Place, value: object, streams: Streams) -> Iterator[Variable]:
         yield from _structure(place, value, streams)
     elif isinstance(value, np.ndarray) and value.dtype.kind in "iufbcmM":
         yield Variable(place, np.asarray(value))
-    elif hasattr(value, "columns"):
-        yield Variable(place, table=value)
+    elif hasattr(value, "columns") and not getattr(value, "empty", True):
+        yield from _table(place, cast("pd.DataFrame", value))
     else:
         yield Variable((*place[:-1], f"{place[-1]} ({kind})" if kind else place[-1]))
 
@@ -67,7 +71,7 @@ def _load(path: Path) -> list[Variable]:
     require(names != [], "Simulink streamed it in a form that only MATLAB reads. Load it there, and save it with -v7.")
     if names is None:  # mat-io cannot list a file with streams.
         check_size(sum(math.prod(shape) for shape, _ in matio.whosmat(str(path)).values()), 1)
-    loaded = matio.load_from_mat(str(path), variable_names=names)
+    loaded = matio.load_from_mat(str(path), variable_names=names, add_table_attrs=True)
     variables = {name: value for name, value in loaded.items() if not name.startswith("__")}
     if texts_of(variables.get("Aclass"))[:1] == ["Atrajectory"] and "data_2" in variables:
         return list(_modelica(variables))
@@ -94,11 +98,27 @@ def _structure(place: Place, fields: Fields, streams: Streams) -> Iterator[Varia
             own = (*place, text_of(trace, "Name"))
             yield _timed(own, time, numbers_of(trace["Data"]), text_of(trace, "Unit"), text_of(trace, "Path"))
     elif "values" in fields and text_of(fields, "label"):
-        known = tuple(fields)
+        known = ("values", "label")
         yield Variable((*place[:-1], text_of(fields, "label")), numbers_of(fields["values"]))
     for key, value in fields.items():
         if key not in known:
             yield from walk((*place, str(key)), value, streams)
+
+
+def _table(place: Place, frame: "pd.DataFrame") -> Iterator[Variable]:
+    """The columns of a table with their units. Its time is a timetable's own, or its first dates or durations."""
+    stated = frame.attrs.get("VariableUnits") or frame.attrs.get("varUnits") or []
+    if len(stated) != len(frame.columns):  # mat-io splits a matrix into columns, but not its unit.
+        if any(stated):
+            yield Variable((*place, "VariableUnits"))
+        stated = [""] * len(frame.columns)
+    if has_time := frame.index.dtype.kind in "mM":
+        yield Variable((*place, "time"), frame.index.to_numpy(), in_table=True)
+    for (name, column), unit in zip(frame.items(), stated, strict=True):
+        own, values = (*place, str(name)), column.to_numpy()
+        is_read = values.dtype.kind in ("iufb" if has_time else "iufbmM")
+        has_time = has_time or values.dtype.kind in "mM"
+        yield Variable(own, values if is_read else np.empty(0), unit=unit, in_table=True)
 
 
 def _title(signal: Fields) -> str:

@@ -7,8 +7,11 @@ import numpy as np
 
 from hvdc_jax.data.names import qualified
 from hvdc_jax.data.recording import Recording, named_recording
-from hvdc_jax.errors import InputError, listed, require
+from hvdc_jax.errors import listed, require
+from hvdc_jax.formats import folders
+from hvdc_jax.formats.columns import Arrays
 from hvdc_jax.formats.limits import check_size
+from hvdc_jax.formats.notes import naming
 from hvdc_jax.formats.options import ReadOptions
 from hvdc_jax.formats.text import sheets, tabular
 
@@ -47,22 +50,19 @@ def read_run(inf: Path, encoding: str | None) -> Recording:
 
 
 def _parts(inf: Path, channels: int) -> list[Path]:
-    present = {path.name.lower(): path for path in inf.parent.iterdir()}
-    names = [f"{inf.stem}_{k + 1:02}.out" for k in range(-(-channels // CHANNELS_PER_PART))]
-    missing = [name for name in names if name.lower() not in present]
+    endings = [f"_{k + 1:02}.out" for k in range(-(-channels // CHANNELS_PER_PART))]
+    parts = {inf.stem + ending: folders.beside(inf, inf.stem, ending) for ending in endings}
+    missing = [name for name, part in parts.items() if part is None]
     require(not missing, f"its data is missing: {listed(missing)}. Copy every part beside it.")
-    return [present[name.lower()] for name in names]
+    return [part for part in parts.values() if part]
 
 
-def _read_part(part: Path, channels: int) -> list[np.ndarray]:
-    try:
+def _read_part(part: Path, channels: int) -> Arrays:
+    with naming(part.name):
         table = tabular.read_columns(part, ReadOptions(encoding="utf-8"))
-    except InputError as error:
-        raise InputError(f"{part.name}: {error}") from None
     require(not table.remarks, f"{part.name} has text among its numbers. Run the case again.")
-    columns = list(table.values)
     require(
-        len(columns) == channels + 1,
-        f"{part.name} has {len(columns) - 1} channels where the .inf lists {channels}. Run the case again.",
+        len(table.values) == channels + 1,
+        f"{part.name} has {len(table.values) - 1} channels where the .inf lists {channels}. Run the case again.",
     )
-    return columns
+    return table.values

@@ -5,8 +5,7 @@ import dataclasses
 import datetime
 import functools
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -17,38 +16,35 @@ from hvdc_jax.formats.columns import rises
 from hvdc_jax.formats.notes import note
 from hvdc_jax.formats.options import NO_TIME
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 UNLABELLED = "values"  # The name of a Simulink signal without a label.
 _SHORT = 4  # An array this many times shorter than the signals holds settings.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Variable:
-    """One of a file's variables, or a field of one. With no numbers, texts or table, it is only named in a note.
+    """One of a file's variables, or a field of one. With no numbers or texts, it is only named in a note.
 
     Attributes:
         path: The names of what holds it, and then its own.
         numbers: Or dates or durations. With `time`, they are [channel, time].
         texts: The strings of an array of text.
-        table: A MATLAB table or timetable.
         time: In seconds, where the file ties a time to it.
         unit: Of its numbers.
         group: What tells it from another of its name. By default, its path does.
         start: The date and time at 0 s.
         first_number: What its first channel is numbered, if it has several.
+        in_table: Whether it is a column of a MATLAB table or timetable.
     """
 
     path: tuple[str, ...]
     numbers: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0))
     texts: Sequence[str] = ()
-    table: "pd.DataFrame | None" = None
     time: np.ndarray | None = None
     unit: str = ""
     group: str = ""
     start: datetime.datetime | None = None
     first_number: int = 1
+    in_table: bool = False
 
     def __str__(self) -> str:
         return ".".join(self.path) or "the array"
@@ -63,7 +59,7 @@ class Variable:
         """Whether it has more than one sample."""
         if self.time is not None:
             return len(self.time) > 1 and self.numbers.dtype.kind in "iufb" and self.numbers.size > 0
-        return self.numbers.size > 1 or (self.table is not None and self.table.size > 0)
+        return self.numbers.size > 1
 
     @functools.cached_property
     def is_clock(self) -> bool:
@@ -80,8 +76,8 @@ def chosen(variables: Sequence[Variable], table: str) -> list[Variable]:
     """A variable with all that it holds and, unless that has its own, the time that lies around it."""
     picked = [v for v in variables if str(v) == table or str(v).startswith((f"{table}.", f"{table}("))]
     if not picked:
-        raise unknown_name("variable", table, sorted(str(v) for v in variables if v.is_series))
-    if any(v.is_clock or v.time is not None or v.table is not None for v in picked):
+        raise unknown_name("variable", table, _choices(variables))
+    if any(v.is_clock or v.time is not None or v.in_table for v in picked):
         return picked
     return picked + [v for v in variables if v.is_clock and _encloses(v, picked[0]) and fold(v.name) != "x"]
 
@@ -90,10 +86,10 @@ def on_each_axis(variables: Sequence[Variable], time: str | None) -> list[list[V
     """The signals in sets that share their times: each tied to those, or arrays of one length with their clocks."""
     series = [v for v in variables if v.is_series]
     require(series, f"it holds no vector, matrix or table of real numbers, only: {listed(variables) or 'nothing'}.")
-    several = InputError(f"it holds several sets of numbers: {listed(sorted(map(str, series)))}. Choose with --table.")
-    if len(series) == 1:
+    several = InputError(f"it holds several sets of numbers: {listed(_choices(variables))}. Choose with --table.")
+    if len(series) == 1 or all(v.in_table and v.path[:-1] == series[0].path[:-1] for v in series):
         return [series]
-    if any(v.table is not None for v in series):
+    if any(v.in_table for v in series):
         raise several
     clocks = [v for v in series if time and v.name == headings.split_heading(time)[0]]
     clocks = clocks or [v for v in series if v.is_clock and fold(time or "") != NO_TIME]
@@ -127,8 +123,28 @@ def on_each_axis(variables: Sequence[Variable], time: str | None) -> list[list[V
     return sorted(axes, key=lambda axis: places[axis[-1].path])
 
 
-def _encloses(clock: Variable, variable: Variable) -> bool:
-    return clock.path[:-1] == variable.path[: len(clock.path) - 1]
+def stated_for(signal: Variable, variables: Sequence[Variable], names: Collection[str]) -> Variable | None:
+    """The setting of one of these folded names that holds for a signal. None if there is none, or if two disagree.
+
+    It is the nearest one around the signal, or else one in a structure of settings. Other signals keep their own.
+    """
+    named = [v for v in variables if fold(v.name) in names and (v.texts or v.numbers.size == 1)]
+    length = max(signal.numbers.shape)
+    with_signals = {v.path[:-1] for v in variables if _SHORT * v.numbers.size > length}
+    around = [v for v in named if _encloses(v, signal)]
+    nearest = [v for v in around if len(v.path) == max(len(other.path) for other in around)]
+    found = nearest or [v for v in named if v.path[:-1] not in with_signals]
+    return found[0] if len({(*v.texts, *v.numbers.flat) for v in found}) == 1 else None
+
+
+def _choices(variables: Sequence[Variable]) -> list[str]:
+    """What `--table` can name. A table counts as one."""
+    return sorted({".".join(v.path[:-1]) if v.in_table else str(v) for v in variables if v.is_series or v.in_table})
+
+
+def _encloses(outer: Variable, variable: Variable) -> bool:
+    """Whether the structure that holds `outer` holds `variable` too, at any depth."""
+    return outer.path[:-1] == variable.path[: len(outer.path) - 1]
 
 
 def _clocks_of(variable: Variable, clocks: list[Variable]) -> tuple[Variable, ...]:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from hvdc_jax.errors import InputError
 from hvdc_jax.formats.read import read_recording
 
 VALUES = np.random.default_rng(0).normal(size=(1200, 4)).round(3)
@@ -64,6 +65,28 @@ def test_a_stated_rate_serves_where_there_is_no_time(tmp_path, setting):
 
 def test_a_row_that_may_be_a_title_or_a_name_is_pointed_out(tmp_path, caplog):
     assert read(tmp_path, "Bay 2,north\ntime,U", 1) == ("U", "") and "Bay 2, north" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("header", "units"),
+    [
+        ("X,Model\n,s,Horizontal Units\nA,V,Vertical Units\nCH2,CH1,TIME", ("A", "V")),
+        ("Source,CH1,CH2\nVertical Units,V,A\nCH2,CH1,TIME", ("A", "V")),
+        ("Vertical Units,kV,kV\nCH2,CH1,TIME", ("kV", "kV")),
+        ("Vertical Units,V,A\nCH2,CH1,TIME", ("", "")),
+    ],
+)
+def test_units_follow_reversed_columns_or_are_named(tmp_path, caplog, header, units):
+    (tmp_path / "r.csv").write_text(header + "\n4,7,0\n3,9,0.001\n5,8,0.002\n")
+    record = read_recording(tmp_path / "r.csv")
+    assert (record.channels, record.units) == (("CH2", "CH1"), units)
+    assert ("are not used: V, A." in caplog.text) == (not any(units))
+
+
+def test_an_unknown_unit_in_a_setting_is_not_lost_in_silence(tmp_path, caplog):
+    assert read(tmp_path, "Vertical Units,V,Pa\ntime,U,p", 2) == ("U|p", "V") and "not used: Pa." in caplog.text
+    with pytest.raises(InputError, match="its time is in 'div'"):
+        read(tmp_path, "Horizontal Units,div\ntime,U", 1)
 
 
 def test_a_first_column_that_holds_only_the_names_of_settings(tmp_path):

@@ -132,6 +132,17 @@ def test_a_jump_in_time_begins_a_new_stretch_and_loses_no_row(read, shift, told)
     assert told in reason
 
 
+@pytest.mark.parametrize("shift", [5, -1])
+def test_times_with_few_digits_still_show_a_jump(read, shift):
+    time = TIME + shift * (np.arange(3000) >= 1000)
+    rows = (f"{t:.2f}{row[6:]}" for t, row in zip(time, ROWS, strict=True))
+    (before, after), (reason,) = read([HEADER, *rows], sample_rate=RATE)
+    assert_whole([before], slice(1000))
+    np.testing.assert_array_equal(after[:, 1:], VALUES[1000:])
+    np.testing.assert_allclose(after[:, 0], time[1000:], atol=0.01)
+    assert "starts again" in reason
+
+
 def test_a_channel_that_stays_missing_comes_as_nan(read):
     values = np.where((TIME[:, None] >= 1) & [False, True, False], np.nan, VALUES)
     (stretch,), _ = read([HEADER, *lines(values=values)])

@@ -93,8 +93,8 @@ def test_uneven_whole_numbers_need_a_unit_and_a_rate_does_not_do(read):
     assert_reads(read("time,Ia", ticks, A, time="time (us)"), ticks / 1e6, A)
 
 
-@pytest.mark.parametrize("name", ["ms", "Tid/ms", "sim_time_ms"])
-def test_a_name_may_end_with_the_unit_of_time(read, name):
+@pytest.mark.parametrize("name", ["ms", "Tid/ms", "sim_time_ms", "TimeMs", "Milliseconds", "Time (ms) since trip"])
+def test_a_name_may_hold_the_unit_of_time(read, name):
     assert_reads(read(f"Ia,{name}", A, 1000 * EVEN), EVEN, A)
 
 

@@ -6,6 +6,7 @@ import gzip
 import h5py
 import matio
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.io
 
@@ -86,6 +87,53 @@ def test_whatever_is_left_out_is_named(tmp_path, caplog):
     }
     assert_reads(read(tmp_path, {"I": timeseries(FIRST, TIME), **others}), "I", FIRST)
     assert all(name in caplog.text for name in [*others, "plant (ss)"])
+
+
+@pytest.mark.parametrize(
+    "others",
+    [
+        {"fs": 1000.0, "filter": {"fs": 50.0}},
+        {"settings": {"fs": 1000.0}, "two": {"U": THREE, "fs": 50.0, "names": np.array(["a", "b", "c"])}},
+        {"one": {"I": THREE, "fs": 1000.0}, "fs": 50.0},
+    ],
+)
+def test_settings_are_those_nearest_to_the_signal(tmp_path, others):
+    scipy.io.savemat(tmp_path / "r.mat", {"one": {"I": THREE}, **others})
+    assert_reads(read_recording(tmp_path / "r.mat", table="one"), "ch1|ch2|ch3")
+
+
+def test_rates_that_disagree_are_settled_by_the_user(tmp_path):
+    np.savez(tmp_path / "r.npz", I=THREE, fs=50.0, sample_rate=1000.0)
+    with pytest.raises(InputError, match="--sample_rate"):
+        read_recording(tmp_path / "r.npz")
+    assert_reads(read_recording(tmp_path / "r.npz", 1000), "ch1|ch2|ch3")
+
+
+def test_settings_that_fit_no_signal_are_named(tmp_path, caplog):
+    signal = {"values": THREE, "label": "I", "gain": 2.0}
+    scipy.io.savemat(tmp_path / "r.mat", {"t": TIME, "S": signal, "units": np.array(["kA", "kV"])})
+    assert read_recording(tmp_path / "r.mat").units == ("", "", "")
+    assert "units" in caplog.text and "S.gain" in caplog.text
+
+
+def test_a_run_that_is_not_there_is_not_taken_for_the_first(tmp_path):
+    with pytest.raises(InputError, match="no numbered runs"):
+        read(tmp_path, {"I": timeseries(FIRST, TIME)}, table="2")
+
+
+@pytest.mark.parametrize("is_timetable", [False, True])
+def test_a_table_keeps_its_units(tmp_path, caplog, is_timetable):
+    frame = pd.DataFrame({"I": FIRST[:, 0], "remark": "none", "t": np.arange(40.0)})
+    if is_timetable:
+        frame = frame.set_index(frame.pop("t").to_numpy().astype("timedelta64[ms]"))
+    matio.save_to_mat(str(tmp_path / "raw.mat"), {"T": frame}, version="v7")  # It writes no units.
+    table = matio.load_from_mat(str(tmp_path / "raw.mat"), raw_data=True)["T"]
+    fields, key = ("any", "varUnits") if is_timetable else ("props", "VariableUnits")
+    table.properties[fields][key][0, 0] = cell(*(np.array([unit]) for unit in ["kA", "-", "ms"][: frame.shape[1]]))
+    matio.save_to_mat(str(tmp_path / "r.mat"), {"T": table}, version="v7", saveobj_classes=["timetable"])
+    record = read_recording(tmp_path / "r.mat")
+    assert_reads(record, "I", FIRST)
+    assert record.units == ("kA",) and "T.remark" in caplog.text
 
 
 def test_a_data_set_whose_samples_lie_in_streams(tmp_path):

@@ -11,6 +11,7 @@ from hvdc_jax.errors import require
 from hvdc_jax.formats import assembling, clocks, comtrade
 from hvdc_jax.formats.columns import Columns, find_roles
 from hvdc_jax.formats.options import ReadOptions
+from hvdc_jax.formats.stream import pacing
 from hvdc_jax.formats.text import body, layout, numerals, sheets, tabular
 from hvdc_jax.formats.text.layout import TableLayout
 
@@ -51,21 +52,28 @@ def table_dialect(head: str, options: ReadOptions) -> Dialect:
         all(np.array_equal(columns.values[k or 0], columns.values[clock or 0]) for k in others),
         "its channels have different times, and a stream needs one time for all. `diagnose` takes such files.",
     )
-    channels, scale, origin = sorted(k for own in roles.channels.values() for k in own), None, 0.0
+    channels, scale, counter = sorted(k for own in roles.channels.values() for k in own), None, None
     if clock is not None:
-        stamps = np.asarray(columns.values[clock], np.float64)
-        scale = clocks.time_scale(stamps, roles.label[clock], roles.units[clock], rate)
-        time = (stamps - scale[0]) / scale[1] if scale else np.zeros(1)
-        if len(time) > 1 and (np.diff(time) >= 0).all() and (even_rate := clocks.rate_behind_rounding(time, rate)):
-            scale, rate, origin = None, even_rate, time[0]
-    step = 0.0 if scale else 1 / assembling.required_rate(rate)
+        scale = clocks.time_scale(columns.matrix([clock])[0], roles.label[clock], roles.units[clock], rate)
+
+    def printed_time(found: Columns) -> np.ndarray:
+        """In seconds, or NaN where the rows give none."""
+        if clock is None or scale is None:
+            return np.full(len(found.values[0]), np.nan)
+        return (found.values[clock] - scale[0]) / scale[1]
+
+    steps = np.diff(first_time := printed_time(columns))
+    if scale is None:
+        counter = pacing.RowCounter(assembling.required_rate(rate))
+    elif (steps >= 0).all() and (even_rate := clocks.rate_behind_rounding(first_time, rate)):
+        counter = pacing.RowCounter(even_rate, first_time[0], last_digit=np.ptp(steps) or np.inf)
     empty = named_recording(
         np.empty(0),
         np.empty((0, len(channels))),
         [roles.names[k] for k in channels],
         [roles.units[k] for k in channels],
     )
-    count, last_date, last_seconds = 0, None, 0.0
+    last_date, last_seconds = None, 0.0
 
     def columns_since_start(parsed: body.Parsed) -> Columns:
         """Dates count from the first of their piece, so each piece is read after the last row of the one before."""
@@ -77,19 +85,15 @@ def table_dialect(head: str, options: ReadOptions) -> Dialect:
         seconds = last_seconds + found.values[0][1:]
         if len(known := np.flatnonzero(np.isfinite(seconds))):
             last_date, last_seconds = dates[known[-1]], seconds[known[-1]]
-        return dataclasses.replace(found, values=[seconds, *found.values[1:]])
+        return dataclasses.replace(found, blocks=[seconds, *found.values[1:]])
 
     def recording(parsed: body.Parsed) -> Recording:
-        nonlocal count
-        found = columns_since_start(parsed).values
-        values = np.array([found[k] for k in channels], np.float64).T
+        found = columns_since_start(parsed)
+        values = found.matrix(channels).T
         if (marked := assembling.overloads(values)) is not None:
             values[marked] = np.nan
-        if scale and clock is not None:
-            time = (found[clock] - scale[0]) / scale[1]
-        else:
-            time, count = origin + step * np.arange(count, count + len(values)), count + len(values)
-        return dataclasses.replace(empty, time=time, values=values)
+        time = printed_time(found)
+        return dataclasses.replace(empty, time=counter.times(time) if counter else time, values=values)
 
     return Dialect(table, mark, recording)
 

@@ -11,6 +11,7 @@ from hvdc_jax.formats.stream.events import Flaw, Samples
 _SHORTEST_STEP, _LONGEST_STEP = 0.4, 1.6  # Between samples, as a share of the usual. Printed times are rounded.
 _BRIDGED_SECONDS = 0.0005  # So short a gap is bridged too, however many samples it is.
 _REMEMBERED_ROWS = 2**13  # Among these, rows that a writer sends again are recognised.
+_ROUNDING = 1.01  # How far off, in last digits, printing can put a step.
 _MOST_MISFITS = 100  # Rows in a row whose times do not fit the rate.
 
 
@@ -23,6 +24,31 @@ def usual_rate(time: np.ndarray) -> float:
     fits = (steps > _SHORTEST_STEP * usual) & (steps < _LONGEST_STEP * usual)
     require(fits.any(), "its samples are not evenly spaced. `diagnose` takes uneven times.")
     return time_axis.typical_rate(time if fits.all() else np.r_[0, np.cumsum(steps[fits])])
+
+
+class RowCounter:
+    """Times the rows of a stream by counting them, where they have no times or ones with too few digits.
+
+    Args:
+        rate: In Hz.
+        start: The first row's time, in seconds.
+        last_digit: Of the printed times, in seconds. A step that is wrong by more is a jump, which the count follows.
+    """
+
+    def __init__(self, rate: float, start: float = 0.0, last_digit: float = np.inf) -> None:
+        self._rate, self._start, self._last_digit = rate, start, last_digit
+        self._next = 0.0  # The number of the next sample.
+        self._lead = 0.0  # Of the last printed time over its count, in seconds.
+
+    def times(self, printed: np.ndarray) -> np.ndarray:
+        """The times of the next rows, from their printed ones. Those are NaN where a row has none."""
+        numbers, known = self._next + np.arange(len(printed)), np.isfinite(printed)
+        leads = np.r_[self._lead, (printed - self._start - numbers / self._rate)[known]]
+        errors, jumps = np.diff(leads), np.zeros(len(printed))
+        jumps[known] = np.where(np.abs(errors) > _ROUNDING * self._last_digit, np.round(errors * self._rate), 0)
+        numbers += np.cumsum(jumps)
+        self._next, self._lead = numbers[-1] + 1, leads[-1] - jumps.sum() / self._rate
+        return self._start + numbers / self._rate
 
 
 class Pacer:

@@ -67,8 +67,11 @@ def read_header(above: Sequence[tuple[int, list[str]]], filled: list[int], width
         adjacent = [k for k in range(end - 1) if above[end - 1][0] - above[k][0] == end - 1 - k]
         names = _with_upper_rows(names, [rows[k] for k in adjacent], filled, separator)
     header = TableHeader(_padded(names, width), _padded(column_units, width), _stated_rate(rows))
-    for cells in rows[: end - bool(names)] + rows[end:]:
-        _apply_units(header, cells, filled)
+    others = rows[: end - bool(names)] + rows[end:]
+    channels = {header.names[k] for k in filled if not is_time_name(header.names[k])}
+    listing = next((cells for cells in others if len(channels) > 1 and channels <= set(cells) - {""}), [])
+    for cells in others:
+        _apply_units(header, cells, filled, listing)
     return header
 
 
@@ -99,7 +102,9 @@ def _with_upper_rows(names: list[str], rows: list[list[str]], filled: list[int],
     """Names that go on in the rows right above them. Titles and settings stand there too, and are no part of a name."""
     block = list(itertools.takewhile(lambda cells: _spans_channels(cells, filled), reversed(rows)))
     # Settings come among others of their kind, and between spaces any title has many cells.
-    among_settings = any(setting_kind(cells[0]) for cells in rows[-len(block) - 1 :]) or separator == sheets.WHITESPACE
+    among_settings = (
+        any(setting_kind(_key(cells)) for cells in rows[-len(block) - 1 :]) or separator == sheets.WHITESPACE
+    )
     corner = next(k for k, name in enumerate(names) if name or k in filled)
     for cells in block:
         if _holds_units(cells, filled):
@@ -129,26 +134,56 @@ def _spans_channels(cells: list[str], filled: list[int]) -> bool:
     return (len(cells) > filled[-1] or not cells[0]) and len(over_channels) >= max(1, min(2, len(filled) - 1))
 
 
-def _apply_units(header: TableHeader, cells: list[str], filled: list[int]) -> None:
-    """Fills in the units that a row outside the header gives: in order, for a channel that it names, or as CH1:V."""
-    key, *values = [*joined.groups(), *cells[1:]] if (joined := _SETTING_IN_ONE_CELL.fullmatch(cells[0])) else cells
-    names, kind, given = header.names, setting_kind(key), [value for value in values if value]
-    times = [k for k in filled if is_time_name(names[k])]
-    own_keys = {k: (f"{fold(names[k])}unit", f"{fold(names[k])}units") for k in filled if names[k] and given}
-    stated = {k: given[0] for k, keys in own_keys.items() if fold(key) in keys}
+def _apply_units(header: TableHeader, cells: list[str], filled: list[int], listing: list[str]) -> None:
+    """Fills in the units that a row outside the header gives, and names those that find no column.
+
+    `listing` is a setting that names all channels, if there is one. The other settings keep to its order.
+    """
+    cells = [*joined.groups(), *cells[1:]] if (joined := _SETTING_IN_ONE_CELL.fullmatch(cells[0])) else cells
+    names, key = header.names, _key(cells)
+    kind, times = setting_kind(key), [k for k in filled if is_time_name(names[k])]
+    in_place = {k: cell.strip("()[] ") for k, cell in enumerate(cells) if cell and (cell != key or not kind)}
+    given = list(in_place.values())
     if kind == "time unit":
         stated = dict(zip(times, given, strict=False))
-    elif kind == "unit" and (by_name := dict(re.findall(r"([^\s:]+):(\S+)", " ".join(values)))):
-        stated = {k: by_name.get(names[k], "") for k in filled}
-    elif kind == "unit" and len(given) == len(filled) and (not times or units.are_compatible(given[0], "s")):
-        stated = dict(zip(filled, given, strict=True))
+        given = [unit for unit in given if unit != "s"]  # Seconds are the default, so they cannot be lost.
+    elif own := [k for k in filled if names[k] and fold(key) in (f"{fold(names[k])}unit", f"{fold(names[k])}units")]:
+        given = [unit for unit in given if unit != key]
+        stated = dict(zip(own, given, strict=False))
+    elif kind == "unit" and (by_name := dict(re.findall(r"([^\s:]+):(\S+)", " ".join(given)))):  # CH1:V
+        stated, given = {k: by_name[names[k]] for k in filled if names[k] in by_name}, []
+    elif kind == "unit" and listing and not joined:
+        by_name = {listing[k]: unit for k, unit in in_place.items() if k < len(listing)}
+        stated = {k: by_name[names[k]] for k in filled if names[k] in by_name}
     elif kind == "unit" or (_holds_units(cells, filled) and (not key or units.is_known(key))):
-        stated = dict(enumerate([key, *values]))
-    for k in filled:
-        unit = stated.get(k, "").strip("()[] ")
-        is_fitting = units.is_known(unit) and (k not in times or units.are_compatible(unit, "s"))
-        if is_fitting and not header.units[k] and not split_heading(names[k])[1]:
+        stated = _placed(in_place, filled, times)
+    else:
+        return
+    # An unknown unit of time is kept, so that it is refused and not taken for seconds.
+    stated = {k: unit for k, unit in stated.items() if units.is_known(unit) or kind == "time unit"}
+    for k, unit in stated.items():
+        if not header.units[k] and not split_heading(names[k])[1]:
             header.units[k] = unit
+    if lost := [unit for unit in given if unit not in stated.values() and not units.is_blank(unit)]:
+        note("these units above its header are unknown, or fit no column for sure, and are not used: %s.", listed(lost))
+
+
+def _placed(in_place: dict[int, str], filled: list[int], times: list[int]) -> dict[int, str]:
+    """A row's units by column: one for each in order, or where they stand, or one for all channels; else none."""
+    given, channels = list(in_place.values()), [k for k in filled if k not in times]
+    readings = [dict(zip(filled, given, strict=True))] if len(given) == len(filled) else []
+    readings.append(in_place)
+    if len(given) == len(channels) and len(set(given)) == 1:
+        readings.append(dict.fromkeys(channels, given[0]))
+    for reading in readings:
+        if all(units.are_compatible(reading[k], "s") or units.is_blank(reading[k]) for k in times if k in reading):
+            return {k: unit for k, unit in reading.items() if k in filled}
+    return {}
+
+
+def _key(cells: list[str]) -> str:
+    """The cell that says what a row holds: its first or, for units in a table whose columns are reversed, its last."""
+    return cells[-1] if setting_kind(cells[-1]) in ("unit", "time unit") else cells[0]
 
 
 def _stated_rate(rows: list[list[str]]) -> float | None:
@@ -193,7 +228,7 @@ def _are_units(row: list[str], above: list[str], filled: list[int]) -> bool:
 
 def _holds_units(cells: list[str], filled: list[int]) -> bool:
     stated = [cells[k].strip("()[] ") for k in filled[1:] if k < len(cells) and cells[k]]
-    return setting_kind(cells[0]) == "unit" or (bool(stated) and all(map(units.is_known, stated)))
+    return setting_kind(_key(cells)) in ("unit", "time unit") or (bool(stated) and all(map(units.is_known, stated)))
 
 
 def _padded(cells: list[str], width: int) -> list[str]:

@@ -41,7 +41,7 @@ def columns_of(layout: TableLayout, parsed: body.Parsed) -> Columns:
     """Parsed columns under their headings, with dates and Rigol's sample numbers as seconds."""
     names, units, rate = layout.header.names, layout.header.units, layout.header.sample_rate
     if isinstance(parsed, np.ndarray):
-        return Columns(parsed, names, units, rate)
+        return Columns([parsed], names, units, rate)
     values = {k: column for k, column in parsed.items() if k != layout.clock}
     if scope_time := _oscilloscope_time(layout):
         values = {k: column for k, column in values.items() if fold(names[k]) not in ("start", "increment")}
