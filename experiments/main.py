@@ -14,6 +14,7 @@ COMMANDS = {
     "report": "write a sweep's report again",
     "train": "train one model for use",
     "evaluate": "score a model, or check a sweep's checkpoints",
+    "commission": "check an MMC's wiring on healthy recordings, and make its model",
     "diagnose": "give a verdict on each recording",
     "monitor": "follow a stream of samples, and print alarms",
     "export": "write a model as ONNX, to run without JAX",
@@ -23,7 +24,7 @@ COMMANDS = {
 def main() -> None:
     command = sys.argv[1] if len(sys.argv) > 1 else "--help"
     if command in ("--help", "-h", "help"):
-        rows = "".join(f"  {name:10}{summary}\n" for name, summary in COMMANDS.items())
+        rows = "".join(f"  {name:12}{summary}\n" for name, summary in COMMANDS.items())
         print(f"Usage: hvdc-jax COMMAND [flags]\n\n{rows}\n`hvdc-jax COMMAND --help` shows a command's flags.")
     elif command == "--version":
         print(importlib.metadata.version("hvdc_jax"))

@@ -25,6 +25,7 @@ _HOMES = {
     "StreamRule": "decision.streams",
     "Target": "training.method",
     "WindowRule": "decision.windows",
+    "commission": "station.commissioning",
     "configure": "runtime",
     "describe": "report.inspection",
     "evaluate": "study.evaluation",
