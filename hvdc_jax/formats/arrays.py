@@ -43,8 +43,8 @@ def from_variables(variables: Sequence[Variable], options: ReadOptions) -> Recor
         parts += assembling.to_traces(dataclasses.replace(columns, run=run), options)
         used, start = used + settings, start or columns.start
     require(parts, "it has no channel beside its time.")
-    times = [part.time for part in parts]
-    used += [v for v in considered if v.is_clock and any(np.array_equal(v.numbers.ravel(), time) for time in times)]
+    spare_clocks = [v for v in considered if v.is_clock and v not in used]
+    used += [v for v in spare_clocks if any(np.array_equal(v.numbers.ravel(), part.time) for part in parts)]
     taken = {v.path for v in used}
     if unused := sorted((v for v in considered if v.path not in taken), key=lambda v: v.numbers.size == 1):
         note("these variables are not used: %s.", listed(unused, _MOST_NAMED))

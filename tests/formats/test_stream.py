@@ -143,6 +143,24 @@ def test_times_with_few_digits_still_show_a_jump(read, shift):
     assert "starts again" in reason
 
 
+@pytest.mark.parametrize("mark", ".,")
+def test_a_decimal_mark_may_first_show_after_the_first_rows(read, mark):
+    rows = [f"{500 * k};0;0;0\n" if k < 300 else f"{500 * k};1{mark}500;0;2{mark}250\n" for k in range(3000)]
+    (stretch,), reasons = read(["time (us);Ia;Ib;Ic\n", *rows])
+    assert stretch[300:, 1:].tolist() == [[1.5, 0, 2.25]] * 2700 and not reasons
+
+
+def test_a_remark_that_begins_with_a_number_is_no_lost_sample(read):
+    rows = [row[7:] for row in ROWS]
+    assert_whole(read(["Ia,Ib,Ic\n", *rows[:900], "# 10:00 new shift\n", *rows[900:]], sample_rate=RATE)[0])
+
+
+def test_a_channel_whose_own_time_departs_is_missing(read):
+    rows = [f"{t:.4f},{a},{t + (t >= 1):.4f},{b},{c}\n" for t, (a, b, c) in zip(TIME, VALUES, strict=True)]
+    (stretch,), _ = read(["time,Ia,time,Ib,Ic\n", *rows])
+    np.testing.assert_array_equal(stretch[:, 1:], np.where((TIME[:, None] >= 1) & [False, True, True], np.nan, VALUES))
+
+
 def test_a_channel_that_stays_missing_comes_as_nan(read):
     values = np.where((TIME[:, None] >= 1) & [False, True, False], np.nan, VALUES)
     (stretch,), _ = read([HEADER, *lines(values=values)])

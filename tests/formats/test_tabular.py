@@ -180,3 +180,9 @@ def test_a_stray_cell_far_away_is_refused_before_it_exhausts_memory(tmp_path):
     book.save(tmp_path / "r.xlsx")
     with pytest.raises(InputError, match=r"XFD4000.*limit"):
         read_recording(tmp_path / "r.xlsx")
+
+
+def test_a_decimal_comma_that_first_shows_far_down_is_no_thousands_separator(tmp_path, monkeypatch):
+    monkeypatch.setattr("hvdc_jax.formats.text.body._BLOCK_CELLS", 40)
+    (tmp_path / "r.csv").write_text("U;I\n" + "0;0\n" * 50 + "4,500;1,250\n")
+    assert read_recording(tmp_path / "r.csv", 1000).values[-1].tolist() == [4.5, 1.25]

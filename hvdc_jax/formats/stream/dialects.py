@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hvdc_jax.data.recording import Recording, named_recording
-from hvdc_jax.errors import require
+from hvdc_jax.errors import InputError, require
 from hvdc_jax.formats import assembling, clocks, comtrade
 from hvdc_jax.formats.columns import Columns, find_roles
 from hvdc_jax.formats.options import ReadOptions
@@ -21,13 +21,17 @@ class Dialect:
     """`recording` takes consecutive parsed rows. Their times need not rise, and are NaN for a row that was torn."""
 
     layout: TableLayout
-    mark: str
+    mark: str  # Empty if the first rows held only whole numbers. Each row then shows its own.
     recording: Callable[[body.Parsed], Recording]
 
 
 def parse_row(table: TableLayout, mark: str, cells: list[numerals.Cell]) -> list[numerals.Cell] | None:
     """A row's numbers and then its date, or None if it is no whole row of data."""
     if body.shape_problem(table, cells) or (table.clock is not None and not layout.is_clock(_cell(cells, table.clock))):
+        return None
+    try:
+        mark = mark or numerals.decimal_mark((_cell(cells, k) for k in table.numeric), table.sheet.separator) or "."
+    except InputError:
         return None
     values = {k: numerals.parse(_cell(cells, k), mark) for k in table.numeric}
     if any(values[k] is None for k in table.filled):
@@ -92,6 +96,9 @@ def table_dialect(head: str, options: ReadOptions) -> Dialect:
         values = found.matrix(channels).T
         if (marked := assembling.overloads(values)) is not None:
             values[marked] = np.nan
+        for other in others:  # Where a channel's own time departs from the first, it has no value at that one.
+            departs = found.values[other or 0] != found.values[clock or 0]
+            values[np.ix_(departs, np.isin(channels, roles.channels[other]))] = np.nan
         time = printed_time(found)
         return dataclasses.replace(empty, time=counter.times(time) if counter else time, values=values)
 

@@ -18,7 +18,7 @@ from hvdc_jax.formats.text.layout import MAX_PREAMBLE_ROWS, TableLayout
 
 FIRST_ROWS = 200  # So many are waited for below a header, so that what is learned never depends on timing.
 NEW_FILE = Flaw("new file", "the file was rotated or truncated, and the new one is followed")
-_DATA_ROW = re.compile(r"^[^\w\n]*\d.*\n", re.MULTILINE)
+_DATA_ROW = re.compile(r"^[^\w\n#%]*\d.*\n", re.MULTILINE)  # With # or %, a remark begins.
 _WORD = re.compile(r"[^\W\d]\w*")
 
 
@@ -97,7 +97,7 @@ class RowReader:
         if len(text) < body.PANDAS_FROM_BYTES or self._texts:
             return None
         data = text.encode(errors="replace")
-        parsed = body.parse_quickly(dialect.layout, sheets.TextSource(data), 0, dialect.mark)
+        parsed = body.parse_quickly(dialect.layout, sheets.TextSource(data), 0, dialect.mark or ".")
         if parsed is None:
             return None
         self._line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))  # Quicker than `count`.

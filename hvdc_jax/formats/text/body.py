@@ -68,7 +68,7 @@ def parse_carefully(layout: TableLayout) -> tuple[dict[int, np.ndarray], dict[in
     """The columns, and the rows of text by the index of the row below. An error names its row and its cause."""
     first_line, names = layout.sample[0][0], layout.header.names
     rows = itertools.dropwhile(lambda row: row[0] < first_line, layout.sheet.rows())
-    blocks, mark, samples = [], None, 0
+    blocks, mark, samples = [], "", 0
     remarks: dict[int, str] = {}
     notes: set[int] = set()
     while read := list(itertools.islice(rows, max(1, _BLOCK_CELLS // layout.width))):
@@ -95,7 +95,7 @@ def parse_carefully(layout: TableLayout) -> tuple[dict[int, np.ndarray], dict[in
         # A column of notes may well be empty at first.
         notes |= {k for k in layout.numeric if k not in layout.filled and _holds_text(by_column[k])}
         parsed = {
-            k: numerals.parse_column(by_column[k], mark, lines, f"column {names[k] or k + 1}")
+            k: numerals.parse_column(by_column[k], mark or ".", lines, f"column {names[k] or k + 1}")
             for k in layout.numeric
             if k not in notes
         }

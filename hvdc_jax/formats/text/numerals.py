@@ -65,10 +65,11 @@ def is_number(cell: Cell) -> bool:
 
 
 def decimal_mark(cells: Iterable[Cell], separator: str) -> str:
-    """The decimal mark of a table, from the first cell that only one of the two can explain."""
+    """The decimal mark of a table, from the first cell that only one of the two can explain. Empty if none shows it."""
     texts = [cell for cell in cells if isinstance(cell, str)]
-    if "," not in "".join(texts) or not (with_comma := next((t for t in texts if "," in t and is_number(t)), "")):
-        return "."
+    joined = "".join(texts)
+    if "," not in joined or not (with_comma := next((t for t in texts if "," in t and is_number(t)), "")):
+        return "." if "." in joined else ""
     for text in texts:
         marks = [mark for mark in ".," if parse(text, mark) is not None]
         if len(marks) == 1:

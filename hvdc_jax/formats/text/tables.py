@@ -48,7 +48,7 @@ class Table:
             # A failed formula must not pass for an empty cell.
             for line, cell in zip(self.lines, cells, strict=True):
                 require(str(cell)[:1] != "#", f"row {line}, column {column}: {cell!r} is not a number.")
-            mark = numerals.decimal_mark(cells, self.separator)
+            mark = numerals.decimal_mark(cells, self.separator) or "."
             return numerals.parse_column(cells, mark, self.lines, f"column {column}")
 
 

@@ -74,7 +74,7 @@ def clock_seconds(cells: ArrayLike) -> tuple[np.ndarray, datetime.datetime | Non
 
 
 def sample_mark(layout: TableLayout) -> str:
-    """The decimal mark, as the first rows of data show it."""
+    """The decimal mark, as the first rows of data show it. Empty if they do not."""
     cells = (row[k] for _, row in layout.sample for k in layout.numeric if k < len(row))
     return numerals.decimal_mark(cells, layout.sheet.separator)
 
@@ -84,7 +84,7 @@ def _parsed_quickly(layout: TableLayout) -> body.Parsed | None:
     if source is None or body.shape_problem(layout, first_cells):
         return None
     with contextlib.suppress(InputError):  # Later rows may show the decimal mark.
-        mark = sample_mark(layout)
+        mark = sample_mark(layout) or "."
         if (found := body.parse_quickly(layout, source, first_line - 1, mark)) is not None:
             # pandas may count lines otherwise, as where a title opens a quote.
             first = np.array([numerals.parse(first_cells[k], mark) for k in layout.filled], float)
