@@ -12,6 +12,7 @@ TIME_NAMES = {"time", "times", "timestamp", "datetime", "seconds", "tout", "doma
 TIME_NAMES |= {"elapsedtime", "relativetime", "zeit", "temps", "tiempo", "tempo", "время", "时间", "時間"}
 MAYBE_TIME_NAMES = {"t", "x", "x-axis", "xvalue", "second"}  # Also phase T, and the first axis of an accelerometer.
 INDEX_NAMES = {"index", "idx", "sample", "samples", "sequence", "n", "no", "no.", "nr", "#", "unnamed:0"}
+_NOT_SECONDS = re.compile(r"h|hrs?|hours?|d|days?|cyc|cycles?|periods?|pu|deg|degrees?|div|ticks?", re.IGNORECASE)
 _WORD = re.compile(r"[A-Z]?[a-z]+|[^\W\d_]+")
 _PHASES_OR_UNITS = ("A", "S", "V", "W")
 
@@ -54,13 +55,18 @@ def names_and_units(headings: Sequence[str], stated_units: Sequence[str]) -> tup
 @functools.lru_cache(maxsize=1024)
 def split_heading(heading: str) -> tuple[str, str]:
     """Name and unit. Time also comes as time_ms or t/s; for a channel, I_A could be a phase."""
-    match = re.fullmatch(r"(.+?)(?:\s*[_/ ,]\s*|\s*[(\[])([^\W\d_]+)[)\]]?", heading)
+    match = re.fullmatch(r"(.+?)(?: in |\s*[_/ ,]\s*|\s*[(\[])([^\W\d_]+)[)\]]?", heading)
     if match and fold(match[1]) in TIME_NAMES | {"t"} and units.are_compatible(match[2], "s"):
         return match[1], match[2]
     name, _, unit = heading.rpartition(" in ")  # As PowerFactory heads its columns.
     if name and units.is_known(unit):
         return name, unit
     name, unit = units.split_unit(heading)
-    if match and not unit and fold(match[1]) in TIME_NAMES and heading[-1] in ")]":
+    if (
+        match
+        and not unit
+        and fold(match[1]) in TIME_NAMES
+        and (heading[-1] in ")]" or _NOT_SECONDS.fullmatch(match[2]))
+    ):
         return match[1], match[2]  # An unknown unit of time must be refused, not taken for seconds.
     return name, unit

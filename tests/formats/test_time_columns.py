@@ -163,3 +163,10 @@ def test_runs_are_chosen_by_number(tmp_path, header, between, rows):
 def test_a_start_that_cannot_be_read_is_named(tmp_path, caplog):
     (tmp_path / "r.csv").write_text("When,I\n" + "".join(f"01/02/2024 10:00:0{k},{k % 2}\n" for k in range(4)))
     assert read_recording(tmp_path / "r.csv").start is None and "'01/02/2024 10:00:00'" in caplog.text
+
+
+@pytest.mark.parametrize(("heading", "unit"), [("Time_h", "'h'"), ("Time in cycles", "cycles"), ("time/deg", "deg")])
+def test_times_in_a_unit_that_is_not_known_are_never_taken_for_seconds(tmp_path, heading, unit):
+    (tmp_path / "run.csv").write_text(f"{heading},Ia\n0,3\n0.5,1\n1,2\n")
+    with pytest.raises(InputError, match=unit):
+        read_recording(tmp_path / "run.csv")
