@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,10 +69,10 @@ def train(
     fits = _fits(data, chosen, seed, [np.arange(len(data)), *(fold.train for fold in folds)], progress)
     traits = Traits.of(data, chosen.rule.aligned)
     model = traits.finished(next(fits)[0], np.arange(len(data)))
-    trials = (
+    trials = [
         Trial(traits.finished(fold_model, fold.train), fold.test, record_scores(outcome.scores)[fold.test])
         for fold, (fold_model, outcome) in zip(folds, fits, strict=True)
-    )
+    ]
     return calibrated(model, data, trials)
 
 
@@ -111,18 +111,21 @@ class Traits(NamedTuple):
         )
 
 
-def calibrated(model: Model, data: Dataset, trials: Iterable[Trial]) -> Model:
+def calibrated(model: Model, data: Dataset, trials: Sequence[Trial]) -> Model:
     """The model with the numbers that follow from its rule's decisions on held-out records."""
-    rows, logits, decisions = [], [], []
+    rows, logits = (
+        np.concatenate([one.rows for one in trials]),
+        np.concatenate([one.logits for one in trials], dtype=float),
+    )
+    targets, healthy, decisions = data.targets[rows], healthy_index(data), []
     for trial in trials:
-        rows += trial.rows.tolist()
-        logits += list(trial.logits)
-        records = zip(records_of(data, trial.rows), trial.logits.astype(np.float64), strict=True)
-        decisions += [trial.model.rule.decide(trial.model, *record) for record in records]
-    targets, answers = data.targets[rows], np.array([decision.answer.target for decision in decisions])
+        rule = trial.model.rule.calibrated(1.0, logits, targets, healthy)  # No label depends on the temperature.
+        records = zip(records_of(data, trial.rows), trial.logits.astype(float), strict=True)
+        decisions += [rule.decide(trial.model, *record) for record in records]
+    answers = np.array([decision.answer.target for decision in decisions])
     is_known = np.array([not decision.reason for decision in decisions])
     rated = is_known | ~is_known.any()  # "unknown" has no confidence to calibrate.
-    temperature = fit_temperature(np.array(logits)[rated], answers[rated], targets[rated])
+    temperature = fit_temperature(logits[rated], answers[rated], targets[rated])
     untested = tuple(np.delete(data.classes, np.unique(targets)).tolist())
     if untested:
         _logger.warning(
@@ -132,7 +135,7 @@ def calibrated(model: Model, data: Dataset, trials: Iterable[Trial]) -> Model:
         )
     return dataclasses.replace(
         model,
-        rule=model.rule.calibrated(temperature, np.array(logits) / temperature, targets, healthy_index(data)),
+        rule=model.rule.calibrated(temperature, logits / temperature, targets, healthy),
         calibration=Calibration(float(np.mean(is_known & (answers == targets))), len(rows), untested),
     )
 
