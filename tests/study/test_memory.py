@@ -58,7 +58,7 @@ def test_the_default_method_trains_from_a_file_that_is_never_held_whole(limit, t
         table.resolve("rocket", {"kernels": 8, "dilations": 4, "window": 500, "positions": 32}), folds=1
     )
     model = hj.train(data, method.configured({"windows_per_record": 1}), progress=False)
-    assert model.calibration.accuracy > 0.95 and len(model.envelope.seen) < len(data)
+    assert model.calibration.accuracy > 0.95 and len(model.envelope.seen) == len(data)
     assert hj.evaluate(model, data)["accuracy"] > 0.95
 
 
