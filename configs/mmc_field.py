@@ -3,8 +3,8 @@
     hvdc-jax train --config=mmc_field --out=model
     hvdc-jax sweep --config=mmc_field --workdir=runs/field
 
-Expect a model for `diagnose` and `monitor` in about ten minutes on 2 cores, about 99 % right in its held-out
-fold. The sweep sets the paper's methods beside it, and ends with the robustness section. See docs/mmc-field.md.
+Expect a model of that one converter in about a quarter of an hour on 2 cores. `--station` names another converter. The
+sweep sets the paper's methods beside it, and ends with the robustness section. See docs/mmc-field.md.
 """
 
 from ml_collections import ConfigDict
@@ -26,6 +26,8 @@ def get_config() -> ConfigDict:
     config.train_scenario.modulations = ("nearest_level",) * 3 + ("phase_shifted",) * 2  # The first is the harder.
     config.train_scenario.outside_share = 0.06
     config.train_scenario.disturbed_share = 0.6
+    config.train_scenario.multiple_fault_share = 0.2
+    config.train_scenario.older_fault_share = 0.15
     config.train_scenario.least_power = 0.03
     # These three halve the simulation's time, and leave the same noise at 5 kHz.
     config.train_scenario.settling_time = 0.1

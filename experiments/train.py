@@ -23,12 +23,15 @@ def main(_: list[str]) -> None:
     from hvdc_jax.configs.loading import scenario_of
     from hvdc_jax.diagnosis import checkpoint
     from hvdc_jax.methods import table
+    from hvdc_jax.methods.stations import AdaptsToStation
 
     checkpoint.check_target(OUT.value, OVERWRITE.value)
     config = CONFIG()
     (method,) = table.resolve_all([METHOD.value or config.methods[0]], config.settings.to_dict())
     data = hj.Dataset.load(DATA.value) if DATA.value else hj.simulate(scenario_of(config, training=True))
     model = hj.train(data, method, config.seed, sample_rate=SAMPLE_RATE.value)
+    if (station := COMMAND.flags["station"].value) and isinstance(method.adapt, AdaptsToStation):
+        model = hj.Station.load(station).model(model)
     model.save(OUT.value, OVERWRITE.value)
     row = {"model": OUT.value, "method": method.name, "records": len(data), "classes": len(data.classes)}
     untested = list(model.calibration.never_held_out) or None

@@ -13,8 +13,8 @@ import numpy as np
 from scipy import optimize, special
 
 _FALSE_SHARE = 0.01  # The bound on the share of recordings with a false segment.
-# Of s. True log-likelihood ratios have 1, and a model that is far surer than its few held-out records prove has less.
-_TAIL_SCALE_RANGE = (0.03, 1.5)
+# Of s. True log-likelihood ratios have 1, a sure model has less, and one that is surer than it should be has more.
+_TAIL_SCALE_RANGE = (0.03, 2.5)
 
 
 class Segment(NamedTuple):

@@ -85,6 +85,7 @@ class Remarks(NamedTuple):
 
     objection: str = ""  # Why the model is not made for them, so that nothing it finds can be trusted.
     correction: str = ""  # What it corrects in them.
+    caveat: str = ""  # Why its silence says little, whatever the signals.
 
 
 SOUND = Flag("", silences=False, voids=False)
@@ -187,7 +188,7 @@ class StreamRule:
     def scan_blocks(self, model: Trained, signals: np.ndarray, block: int) -> Frames:
         """The whole frames of [time, column] signals that start with their lead, in blocks of so many."""
         framing = self.framing(model)
-        reach, program = framing.lead + framing.reach, _program(self, model)
+        reach, program = framing.lead + framing.reach, _program(model)
         count, length = (len(signals) - reach) // framing.hop + 1, reach + (block - 1) * framing.hop
         blocks = []
         for start in range(0, count * framing.hop, block * framing.hop):
@@ -209,38 +210,30 @@ class StreamRule:
     def decide(self, model: Trained, signals: np.ndarray, logits: np.ndarray | None = None) -> Decision:
         framing, frames, classes = self.framing(model), self.scan(model, signals), model.classes.tolist()
         is_alarm = self.alarms(frames.score)
-        sites = sorted(np.flatnonzero(is_alarm.any(axis=0)).tolist(), key=lambda site: is_alarm[:, site].argmax())
-        deciding = [int(is_alarm[:, site].argmax()) for site in sites] or [int(frames.score.max(axis=1).argmax())]
-        answers = [_answer(model, framing, frames, signals, frame, logits) for frame in deciding]
-        first = answers[0]
+        # Each site that raises an alarm, by the frame in which it first does.
+        alarms = sorted(
+            (int(is_alarm[:, site].argmax()), site) for site in np.flatnonzero(is_alarm.any(axis=0)).tolist()
+        )
+        frame, site = alarms[0] if alarms else divmod(int(frames.score.argmax()), len(framing.sites))
+        first = _answer(model, framing, frames, signals, frame, logits)
 
-        # An alarm stands even if the converter then trips. Anything less needs every frame to be sound.
-        is_near = np.abs(framing.ends(np.arange(len(frames.flag)) - deciding[0]) - framing.reach) < model.samples
-        objecting = np.where(is_near, np.array([flag.voids for flag in framing.flags])[frames.flag], 0) if sites else 1
-        if (flags := frames.flag * objecting).any():
+        if (flags := _objecting_flags(model, framing, frames, frame if alarms else None)).any():
             flagged = _answer(model, framing, frames, signals, int(flags.argmax()), first.logits)
             return Decision(flagged, reason=framing.flags[flags.max()].reason)
         if objection := self.remarks(model, signals).objection:
             return Decision(first, reason=objection)
-        suspect = framing.sites[sites[0] if sites else frames.score[deciding[0]].argmax()]
-        if suspect not in classes and frames.score.max() > 0:
-            return Decision(first, reason=f"it looks like {suspect}, which is not among the classes")
-        if not sites:
+        if framing.sites[site] not in classes and frames.score[frame, site] > 0:
+            return Decision(first, reason=f"it looks like {framing.sites[site]}, which is not among the classes")
+        if not alarms:
             return self._without_alarm(model, signals, first)
-        found = {
-            classes.index(framing.sites[site]): answer
-            for site, answer in zip(sites, answers, strict=True)
-            if framing.sites[site] in classes
-        }
-        # Each is judged by itself: another finding is no rival to it.
-        findings = tuple(
-            answer._replace(
-                target=target,
-                logits=np.where(np.isin(range(len(classes)), list(found.keys() - {target})), -np.inf, answer.logits),
-            )
-            for target, answer in found.items()
-        )
-        return Decision(findings[0], findings)
+
+        found = {classes.index(framing.sites[site]): frame for frame, site in alarms if framing.sites[site] in classes}
+        findings = []
+        for target, own_frame in found.items():
+            answer = first if own_frame == frame else _answer(model, framing, frames, signals, own_frame, logits)
+            is_other_finding = np.isin(range(len(classes)), list(found.keys() - {target}))  # That is no rival to this.
+            findings.append(answer._replace(target=target, logits=np.where(is_other_finding, -np.inf, answer.logits)))
+        return Decision(findings[0], tuple(findings))
 
     def healthy_if_earned(self, model: Trained, signals: np.ndarray, answer: Answer) -> Decision:
         """The healthy answer for signals in which nothing was found, unless a fault might have been missed there."""
@@ -285,6 +278,18 @@ def _tail(values: np.ndarray) -> tuple[float, float, int]:
     return base, float(np.mean(above)) - base, len(above)
 
 
+def _objecting_flags(model: Trained, framing: Framing, frames: Frames, alarm: int | None) -> np.ndarray:
+    """[frame] flags that make the verdict "unknown", and 0 for the rest.
+
+    An alarm stands even if the converter then trips. Anything less needs every frame to be sound.
+    """
+    if alarm is None:
+        return frames.flag
+    records_later = (np.arange(len(frames.flag)) - alarm) * framing.hop / model.samples
+    voids = np.array([flag.voids for flag in framing.flags])[frames.flag]
+    return np.where(voids & (records_later >= -1) & (records_later < _AFTER_ALARM), frames.flag, 0)
+
+
 def _answer(
     model: Trained, framing: Framing, frames: Frames, signals: np.ndarray, frame: int, logits: np.ndarray | None
 ) -> Answer:
@@ -299,5 +304,6 @@ def _answer(
 
 
 @functools.lru_cache(maxsize=8)
-def _program(rule: StreamRule, model: Trained) -> jax.stages.Wrapped:
-    return jax.jit(functools.partial(rule.judged_frames, model))
+def _program(model: Trained) -> jax.stages.Wrapped:
+    """None of a rule's numbers enter it, so it serves the model under any threshold."""
+    return jax.jit(functools.partial(cast(StreamRule, model.rule).judged_frames, model))

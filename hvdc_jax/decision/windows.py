@@ -4,7 +4,6 @@ import dataclasses
 from typing import Self
 
 import numpy as np
-from scipy import ndimage, signal
 
 from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.data.recording import Recording
@@ -117,6 +116,8 @@ def window_starts(signals: np.ndarray, length: int, template: np.ndarray | None 
     spare = max(len(signals) - length, 0)
     if template is None or not spare:
         return np.linspace(0, spare, 1 + -(-spare * _HOPS_PER_WINDOW // length)).round().astype(int)
+    from scipy import ndimage, signal
+
     wave = (template - template.mean(axis=0)).astype(np.float64)
     wave /= np.maximum(template.var(axis=0, dtype=np.float64) + template.mean(axis=0) ** 2, 1e-30)
     match = np.zeros(spare + 1)

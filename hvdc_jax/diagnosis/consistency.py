@@ -9,7 +9,7 @@ import numpy as np
 
 from hvdc_jax.decision.calibration import Calibration
 from hvdc_jax.decision.novelty import Envelope, Trait
-from hvdc_jax.decision.rule import Rule, Trained
+from hvdc_jax.decision.rule import Trained
 from hvdc_jax.errors import listed
 from hvdc_jax.formats.channel_map import ChannelMap
 from hvdc_jax.training import minibatch
@@ -22,8 +22,6 @@ class Stored(Trained, Protocol):
 
     @property
     def method(self) -> Method: ...
-    @property
-    def rule(self) -> Rule: ...
     @property
     def calibration(self) -> Calibration | None: ...
     @property

@@ -193,6 +193,7 @@ class Monitor:
             remarks = self._rule.remarks(self.model, self._record(state, number))
             fresh = (text for text, told in zip(remarks, state.remarks, strict=True) if text and not told)
             notices += [Alarm(self._known_at(number), UNKNOWN, reason=text) for text in fresh]
+            # A low load hides the phase order, which is still the same afterwards.
             state = state._replace(remarks=remarks._replace(correction=remarks.correction or state.remarks.correction))
         return state, notices
 

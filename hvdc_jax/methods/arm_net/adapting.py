@@ -1,6 +1,7 @@
 """The settings of `arm_net` that follow from a data set: its channels and classes by name, its rate and frequency."""
 
 import dataclasses
+import math
 from typing import cast
 
 import numpy as np
@@ -20,10 +21,12 @@ from hvdc_jax.training.method import Method
 
 _WORKING_RATE = 5000.0  # Hz. Faster records are averaged down to about this.
 _FRAME_TIME = 1e-3
+_RATING_TOLERANCE = 0.05
 _SAMPLED_RECORDS = 16
 # Switching ripple, times the arm's reactance and its count of sub-modules, in per unit. Of the simulated family's
 # healthy converters, under 1 % have less.
 _LEAST_RIPPLE = 0.012
+_LARGEST_REACTANCE = 0.3
 _MOST_MISFIT = 0.15  # Of the RMS current.
 
 
@@ -37,9 +40,14 @@ class Adapting:
     def to_station(
         self, method: Method, rule: Rule, nameplate: Nameplate, speed: float, current: float
     ) -> tuple[Method, Rule]:
-        network = cast(ArmNet, method.module)
+        network, former = cast(ArmNet, method.module), cast(ArmRule, rule).converter.rated_current
+        require(
+            not former or math.isclose(former, current, rel_tol=_RATING_TOLERANCE),
+            "The model was made for a station of another rating. Leave out either the model or the station.",
+        )
         module = network.clone(frequency=network.frequency * speed, frame_time=network.frame_time / speed)
-        ripple = _LEAST_RIPPLE / nameplate.arm_reactance / nameplate.submodules * current
+        reactance = _LARGEST_REACTANCE if "arm_inductance" in nameplate.assumed else nameplate.arm_reactance
+        ripple = _LEAST_RIPPLE / reactance / nameplate.submodules * current
         converter = Converter(nameplate.submodules, current, ripple)
         return dataclasses.replace(method, module=module), dataclasses.replace(cast(ArmRule, rule), converter=converter)
 

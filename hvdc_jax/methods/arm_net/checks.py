@@ -35,6 +35,17 @@ class Converter:
     rated_current: float = 0.0
     least_ripple: float = 0.0
 
+    def too_large(self, coverage: Coverage) -> str:
+        """Why its currents cannot clear this converter at any load, if they cannot."""
+        if coverage.rates and self.submodules:
+            rate = coverage.rate(self.submodules, 1.0, coverage.cycles[-1], has_ac=True)
+            share = f"at best {math.floor(100 * rate)} %" if rate else "few"
+            is_covered = rate >= LEAST_DETECTION
+        else:
+            share, is_covered = "few", self.submodules <= _MOST_SUBMODULES
+        reason = f"among {self.submodules} sub-modules, the currents show {share} of open switches. {_RECORD_VOLTAGES}"
+        return "" if is_covered else reason
+
 
 @dataclasses.dataclass(frozen=True)
 class Inspection:
@@ -88,14 +99,14 @@ class Inspection:
     def blind_spot(self, converter: Converter, coverage: Coverage, healthy: np.ndarray | None) -> str:
         """Why an open switch might have been missed, if it might. `healthy` is a training record's nine currents."""
         level = float(np.median(self.levels))
+        if reason := converter.too_large(coverage):
+            return reason
         if self.levels.min() > _OVERLOAD * self.loads[1]:
             return self._too_large
         if level < self.loads[0]:
             return "the currents are lower than in training. Record at a higher load, or check the sensors' ratios"
-        if coverage.rates and (reason := self._rarely_found(converter, coverage, level / converter.rated_current)):
+        if coverage.rates and converter.submodules and (reason := self._rarely_found(converter, coverage, level)):
             return reason
-        if converter.submodules > _MOST_SUBMODULES:
-            return f"the currents hardly show one of {converter.submodules} sub-modules. {_RECORD_VOLTAGES}"
         if not self._is_at_frequency:
             return self._other_frequency
         least = converter.least_ripple
@@ -110,6 +121,7 @@ class Inspection:
 
     def _rarely_found(self, converter: Converter, coverage: Coverage, level: float) -> str:
         count, cycles = converter.submodules, (len(self.currents) + 1) / self.cycle
+        level /= converter.rated_current or 1  # A model without a station is in per unit.
         if (rate := coverage.rate(count, level, cycles, self.has_ac)) >= LEAST_DETECTION:
             return ""
         longest = coverage.cycles[-1]

@@ -23,7 +23,7 @@ from hvdc_jax.models.arm_sensors import Quality
 
 _KILO = 1e3
 _NOT_IN_KILOAMPERES = 15.0  # Times the rated current. No converter carries that for long.
-_LOAD_MARGIN = 0.5  # Of the lowest load in training, down to which a model without a station is trusted.
+_LOAD_MARGIN = 0.5  # Of the lowest load in training, down to which a model without coverage is trusted.
 _FLAGS = {
     Quality.SOUND: SOUND,
     Quality.LOST_SENSOR: Flag("a current sensor reads flat, and the other eight stand in for it", False, True),
@@ -88,7 +88,7 @@ class ArmRule(StreamRule):
         return np.hstack([upper - lower, values])
 
     def remarks(self, model: Trained, signals: np.ndarray) -> Remarks:
-        return self._inspection(model, signals).remarks()
+        return self._inspection(model, signals).remarks()._replace(caveat=self.converter.too_large(self.coverage))
 
     def healthy_if_earned(self, model: Trained, signals: np.ndarray, answer: Answer) -> Decision:
         """Healthy currents differ too much with load and disturbances for likeness to tell."""
@@ -122,10 +122,10 @@ class ArmRule(StreamRule):
         )
 
     def _inspection(self, model: Trained, signals: np.ndarray) -> Inspection:
-        network, loads = _network(model), (0.0, self.converter.rated_current or np.inf)
-        if not self.converter.rated_current and model.envelope:
+        network, lowest, highest = _network(model), 0.0, np.inf
+        if model.envelope and not self.coverage.rates:
             lowest, highest = model.envelope.levels()[:, network.currents[-len(ARMS) :]].mean(axis=1)
-            loads = _LOAD_MARGIN * lowest, highest
+        loads = _LOAD_MARGIN * lowest, self.converter.rated_current or highest
         return Inspection.of(signals[:, network.currents], network.cycle * model.decimation, network.frequency, loads)
 
     def _blind_spot(self, model: Trained, inspection: Inspection) -> str:

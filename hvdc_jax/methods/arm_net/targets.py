@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from hvdc_jax.data.dataset import Dataset, Label
-from hvdc_jax.data.mmc_names import ARM_LABELS, ARMS, SWITCHES
+from hvdc_jax.data.mmc_names import ARM_LABELS, ARMS, SWITCHES, fault_column
 from hvdc_jax.errors import listed, require
 from hvdc_jax.models.arm_net import ArmFrames, ArmNet
 from hvdc_jax.models.arm_sensors import Quality
@@ -61,19 +61,19 @@ def arm_of(label: Label) -> int | None:
 
 def faults_in(data: Dataset) -> pd.DataFrame:
     """A row for each open switch: the label's, then those of the `meta` columns `arm_2`, `arm_3` and so on."""
-    further = itertools.takewhile(lambda suffix: f"arm{suffix}" in data.meta, (f"_{k}" for k in itertools.count(2)))
-    arms = {"": pd.Series(data.labels)} | {suffix: data.meta[f"arm{suffix}"] for suffix in further}
+    further = itertools.takewhile(lambda number: fault_column("arm", number) in data.meta, itertools.count(2))
+    arms = {1: pd.Series(data.labels)} | {number: data.meta[fault_column("arm", number)] for number in further}
     faults = pd.concat(
-        _faults(data, suffix).assign(arm=labels.map(arm_of).astype(float)) for suffix, labels in arms.items()
+        _faults(data, number).assign(arm=labels.map(arm_of).astype(float)) for number, labels in arms.items()
     )
     return faults.dropna(subset="arm").astype({"arm": int}).reset_index(names="record")
 
 
-def _faults(data: Dataset, suffix: str) -> pd.DataFrame:
-    """What the `meta` columns with this suffix tell. Any may be missing or empty."""
+def _faults(data: Dataset, number: int) -> pd.DataFrame:
+    """What `meta` tells of each record's fault of this number. Any column may be missing or empty."""
 
     def column(name: str) -> pd.Series:
-        return data.meta.get(name + suffix, pd.Series(np.nan, data.meta.index)).replace("", np.nan)
+        return data.meta.get(fault_column(name, number), pd.Series(np.nan, data.meta.index)).replace("", np.nan)
 
     def seconds(name: str) -> pd.Series:
         values = pd.to_numeric(column(name), errors="coerce").astype(float)
@@ -83,7 +83,7 @@ def _faults(data: Dataset, suffix: str) -> pd.DataFrame:
 
     switch = column("switch").dropna().astype(str).str.strip().str.upper()
     require(
-        suffix or switch.isin(SWITCHES).any() or switch.isin(["NONE"]).all(),
+        number > 1 or switch.isin(SWITCHES).any() or switch.isin(["NONE"]).all(),
         f"The column switch must hold {' or '.join(SWITCHES)}, not {listed(switch.unique())}.",
     )
     onset, exposure = seconds("onset"), seconds("first_exposure")
@@ -108,7 +108,9 @@ def _switch_and_onset(network: ArmNet, frames: ArmFrames, record: int, arm: int)
     first = int(np.argmax(alarm >= min(alarm.max(), alarm.max() / 2)))
     first = int(np.flatnonzero(alarm[:first] <= 0).max(initial=-1)) + 1
     onsets = (times - age * network.frame_time)[first : first + _ONSET_FRAMES]
-    return SWITCHES[int(np.logaddexp.reduce(evidence).argmax())], round(float(min(np.median(onsets), times[first])), 6)
+    # A fault that shows in the very first frame may be of any age.
+    onset = round(float(min(np.median(onsets), times[first])), 6) if first or alarm[0] <= 0 else np.nan
+    return SWITCHES[int(np.logaddexp.reduce(evidence).argmax())], onset
 
 
 @functools.partial(jax.jit, static_argnums=0)
