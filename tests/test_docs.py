@@ -63,6 +63,14 @@ def test_the_plants_examples(monkeypatch):
     assert sizes == [700, 35, 1400, 301]
 
 
+def test_the_first_screens_verdict(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    assert blocks("README.md", "toml")[0] == Path("examples/north.toml").read_text()
+    line = blocks("README.md", "sh")[0].splitlines()[1]
+    assert run(*shlex.split(line, comments=True)[1:]).stdout.splitlines()[1].split()[1] == "b_lower"
+    assert run_python("docs/station.md")["verdict"].findings[0].switch == "T2"
+
+
 def test_the_example_config(tmp_path):
     (tmp_path / "mine.py").write_text(blocks("docs/reference.md", "python")[0])
     assert hj.load_config(str(tmp_path / "mine.py")).settings.ae_dnn.hidden == (250, 50)
