@@ -1,8 +1,9 @@
 """The rule of a causal model, which scores a frame every few samples and so can follow a stream.
 
-A site, such as an MMC's arm, is at fault from the first frame in which its alarm score passes the threshold. That is
-all that a stream can go by. A recording also ends, and if it raised no alarm, the record-long window around its
-highest score is classified as `predict` would, with the odds of "healthy" raised by the recording's length.
+A site, such as an MMC's arm, is at fault from the first frame in which its alarm score passes the threshold, or its
+mean over the last frames a lower one. That is all that a stream can go by. A recording also ends, so its threshold need
+outlast only its own length. If it raised no alarm, the record-long window around its highest score is classified as
+`predict` would, with the odds of "healthy" raised by the recording's length.
 """
 
 import dataclasses
@@ -54,7 +55,7 @@ class Framing(NamedTuple):
 
     hop: int
     reach: int
-    lead: int  # Further samples before a frame's reach that it is compared with. Before a stream they are zeros.
+    lead: int  # Further samples before a frame's reach, for comparisons and means. Before a stream they are zeros.
     columns: tuple[int, ...]  # The model's channels that it reads.
     sites: tuple[Label, ...]  # The label of each place where it looks for a fault.
     variants: tuple[str, ...]  # The kinds of fault that it tells apart at a site.
@@ -77,6 +78,7 @@ class Frames(NamedTuple):
 
     evidence: np.ndarray  # [frame, site, variant] log-odds against "healthy".
     score: np.ndarray  # [frame, site]: what raises an alarm. It is minus infinity where a flag silences it.
+    lasting: np.ndarray  # [frame, site]: its mean over the last `lasting_frames`.
     flag: np.ndarray  # [frame] indices into the framing's flags.
 
 
@@ -98,6 +100,9 @@ class StreamRule:
     Attributes:
         temperature: What the network's logits are divided by.
         threshold: The score above which a site raises an alarm.
+        lasting_frames: A disturbance scores high for a moment, and a fault for long. So the mean score of so many
+            frames raises an alarm too.
+        lasting_discount: By how much the threshold of that mean is lower.
         tail_scale: The odds of "healthy" rise by this for each e-fold of a recording's length over a training record's.
         ghost_margin: A site raises no alarm in a frame where another's score is higher by more than this.
         alarm_hours: The hours of healthy running that the threshold is meant to outlast.
@@ -106,6 +111,8 @@ class StreamRule:
 
     temperature: float = 1.0
     threshold: float = _LEAST_THRESHOLD
+    lasting_frames: int = 1
+    lasting_discount: float = 0.0
     tail_scale: float = 1.0
     ghost_margin: float = 0.0
     alarm_hours: float = 40.0
@@ -123,12 +130,14 @@ class StreamRule:
         )
         faults = tuple(label for label in model.classes.tolist() if label != model.healthy)
         flags = SOUND, Flag("values are missing", silences=True, voids=False)
-        return Framing(
-            network.stride * step, network.reach * step, 0, tuple(range(len(model.channels))), faults, ("",), flags
-        )
+        hop, columns = network.stride * step, tuple(range(len(model.channels)))
+        return Framing(hop, network.reach * step, (self.lasting_frames - 1) * hop, columns, faults, ("",), flags)
 
     def frames(self, model: Trained, signals: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """The fields of `Frames`, before any is silenced, for raw [time, channel] signals that start with the lead."""
+        """The evidence, the score and the flag of raw [time, channel] signals that start with the lead.
+
+        The first `lasting_frames - 1` frames end within the lead.
+        """
         framing, healthy = self.framing(model), healthy_index(model)
         is_known = jnp.isfinite(signals)
         inputs = model.scaled(jnp.where(is_known, signals, 0)[None])
@@ -150,16 +159,19 @@ class StreamRule:
         """On [time, channel] signals as a whole."""
         return Remarks()
 
-    def judged_frames(self, model: Trained, signals: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """`frames`, with the scores silenced where a flag asks for it. It is pure, and the same on every device."""
+    def judged_frames(self, model: Trained, signals: jax.Array) -> tuple[jax.Array, ...]:
+        """The fields of `Frames`, from `frames`. It is pure, and the same on every device."""
         with jax.default_matmul_precision("highest"):
             evidence, score, flag = self.frames(model, signals)
         is_silenced = jnp.array([one.silences for one in self.framing(model).flags])[flag]
-        return evidence, jnp.where(is_silenced[:, None], -jnp.inf, score), flag
+        score, early = jnp.where(is_silenced[:, None], -jnp.inf, score), self.lasting_frames - 1
+        total = functools.reduce(jnp.add, (score[k : k + len(score) - early] for k in range(self.lasting_frames)))
+        return evidence[early:], score[early:], total / self.lasting_frames, flag[early:]
 
-    def alarms(self, score: Array) -> Array:
-        """Where [..., site] scores, of NumPy or JAX, raise an alarm."""
-        return (score > self.threshold) & (score >= score.max(axis=-1, keepdims=True) - self.ghost_margin)
+    def alarms(self, score: Array, lasting: Array) -> Array:
+        """Where [..., site] scores and their means, of NumPy or JAX, raise an alarm."""
+        is_high = (score > self.threshold) | (lasting > self.threshold - self.lasting_discount)
+        return is_high & (score >= score.max(axis=-1, keepdims=True) - self.ghost_margin)
 
     def shortest(self, model: Trained) -> int:
         return self.framing(model).reach + 1
@@ -209,7 +221,8 @@ class StreamRule:
 
     def decide(self, model: Trained, signals: np.ndarray, logits: np.ndarray | None = None) -> Decision:
         framing, frames, classes = self.framing(model), self.scan(model, signals), model.classes.tolist()
-        is_alarm = self.alarms(frames.score)
+        leeway = max(self.threshold - _LEAST_THRESHOLD - self._length_penalty(model, signals), 0)
+        is_alarm = self.alarms(frames.score + leeway, frames.lasting)
         # Each site that raises an alarm, by the frame in which it first does.
         alarms = sorted(
             (int(is_alarm[:, site].argmax()), site) for site in np.flatnonzero(is_alarm.any(axis=0)).tolist()
@@ -249,11 +262,20 @@ class StreamRule:
             " records, or on channels in which the faults show"
         )
 
+    def _length_penalty(self, model: Trained, signals: np.ndarray) -> float:
+        """By how much the highest healthy score of a recording passes that of one training record.
+
+        It grows with the logarithm of the length, and at least so fast as to reach the threshold in `alarm_hours`.
+        """
+        records_outlasted = self.alarm_hours * 3600 * model.sample_rate / model.samples
+        scale = (self.threshold - _LEAST_THRESHOLD) / np.log(max(records_outlasted, np.e))
+        return float(max(scale, self.tail_scale) * np.log(max(len(signals) / model.samples, 1)))
+
     def _without_alarm(self, model: Trained, signals: np.ndarray, answer: Answer) -> Decision:
         if (healthy := healthy_index(model)) is None:
             return Decision(answer, reason="it raises no alarm, and no class is the healthy one")
         logits = answer.logits.copy()
-        logits[healthy] += self.tail_scale * np.log(max(len(signals) / model.samples, 1))
+        logits[healthy] += self._length_penalty(model, signals)
         answer = answer._replace(target=int(logits.argmax()), logits=logits)
         if answer.target != healthy:
             return Decision(answer, (answer,))
@@ -305,5 +327,5 @@ def _answer(
 
 @functools.lru_cache(maxsize=8)
 def _program(model: Trained) -> jax.stages.Wrapped:
-    """None of a rule's numbers enter it, so it serves the model under any threshold."""
+    """No threshold enters it, so it serves the model under any."""
     return jax.jit(functools.partial(cast(StreamRule, model.rule).judged_frames, model))

@@ -33,7 +33,7 @@ class Alarm:
         label: The fault's class, or "unknown".
         switch: "T1" or "T2", if the model learned switches.
         onset: When the fault probably began, if the model learned onsets.
-        score: What passed the threshold.
+        score: The frame's. It is under the threshold where a lasting fault raised the alarm.
         reason: Of a notice.
     """
 
@@ -172,7 +172,8 @@ class Monitor:
             return state, []
         done = state.frames % _BLOCK  # Of the frames that `pending` holds.
         frames = self._rule.scan_blocks(self.model, state.pending[self._history - framing.lead :], _BLOCK)
-        causes = np.hstack([self._rule.alarms(frames.score), frames.flag[:, None] == np.arange(1, len(framing.flags))])
+        is_alarm = self._rule.alarms(frames.score, frames.lasting)
+        causes = np.hstack([is_alarm, frames.flag[:, None] == np.arange(1, len(framing.flags))])
         alarms, last_seen = [], list(state.last_seen)
         for cause in np.flatnonzero(causes[done:].any(axis=0)).tolist():
             seen = np.r_[last_seen[cause], state.frames + np.flatnonzero(causes[done:, cause])]

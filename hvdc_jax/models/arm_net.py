@@ -97,10 +97,11 @@ class ArmNet(nn.Module):
         return self.frames_after(jnp.pad(currents, [(0, 0), (self.cycle, 0), (0, 0)]))
 
     @nn.compact
-    def frames_after(self, currents: jax.Array) -> ArmFrames:
+    def frames_after(self, currents: jax.Array, early_frames: int = 0) -> ArmFrames:
         """From nine [batch, time, channel] currents whose first `cycle` samples are only compared with.
 
-        Those are zeros where nothing came before.
+        Those are zeros where nothing came before. So may be the start of the first `early_frames` frames, and the
+        phase order is read from the frame after them.
         """
         chex.assert_shape(currents, (None, None, len(CURRENTS)))
         if self.cycle < 2 or min(self.dilations) < 1:
@@ -128,7 +129,8 @@ class ArmNet(nn.Module):
             differences.append(difference(half, jnp.roll(half.arms, len(ARMS) // 2, axis=-1)) / _USUAL_ASYMMETRY)
 
         # The network knows the phase order A-B-C. For A-C-B, b and c change places on the way in and out.
-        is_acb = _turns_backwards(readings.arms[:, : self.cycle + self.reach - FLAT_SAMPLES + 1], self.cycle)
+        known = readings.arms[:, early_frames * self.stride :]
+        is_acb = _turns_backwards(known[:, : self.cycle + self.reach - FLAT_SAMPLES + 1], self.cycle)
 
         def in_order(by_arm: jax.Array) -> jax.Array:
             return jnp.where(is_acb.reshape(-1, *[1] * (by_arm.ndim - 1)), by_arm[:, :, _B_AND_C_EXCHANGED], by_arm)

@@ -61,9 +61,10 @@ def _streaming(model: Model) -> bytes:
 
     def of_frame(history: jax.Array, samples: jax.Array) -> tuple[jax.Array, ...]:
         signals = jnp.concatenate([history, samples])
-        evidence, score, flag = (part[0] for part in rule.judged_frames(model, signals))
-        site = score.argmax()
-        alarm = jnp.where(rule.alarms(score).any(), 1 + len(framing.variants) * site + evidence[site].argmax(), 0)
+        evidence, score, lasting, flag = (part[0] for part in rule.judged_frames(model, signals))
+        is_alarm = rule.alarms(score, lasting)
+        site = jnp.where(is_alarm, score, -jnp.inf).argmax()
+        alarm = jnp.where(is_alarm.any(), 1 + len(framing.variants) * site + evidence[site].argmax(), 0)
         return signals[len(samples) :], jax.nn.softmax(jnp.pad(evidence.ravel(), (1, 0))), alarm, flag
 
     lengths = {"history": framing.lead + framing.reach - framing.hop, "samples": framing.hop}

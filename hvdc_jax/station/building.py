@@ -51,7 +51,8 @@ HEALTHY_RUNNING = FamilyScenario(
     multiple_fault_share=0.0,
     sample_interval=2e-4,
 )
-_ALARM_HOURS = 40.0
+# This margin finds more second faults than 0 does. With none at all, sound arms get blamed.
+_RULE = {"alarm_hours": 10.0, "ghost_margin": 10.0, "lasting_frames": 15}
 _COVERED_SIZES = (3, 6, 10, 16, 24, 36, 60, 120, 400)
 _COVERED_LEVELS = (0.0, 0.12, 0.4)
 _COVERED_CYCLES = (5.0, 15.0)
@@ -77,12 +78,16 @@ def joined(parts: list[Dataset]) -> Dataset:
 
 
 def with_threshold(model: Model, healthy: Dataset) -> Model:
-    """With the alarm threshold that follows from long healthy records."""
-    rule = cast(ArmRule, model.rule)
-    peaks = [rule.scan(model, record).score.max() for record in healthy.signals]
+    """With the alarm thresholds that follow from long healthy records."""
+    rule = dataclasses.replace(cast(ArmRule, model.rule), **_RULE)  # type: ignore[arg-type]
+    model = dataclasses.replace(model, rule=rule)
+    scans = (rule.scan(model, record) for record in healthy.signals)
+    peaks = np.array([(frames.score.max(), frames.lasting.max()) for frames in scans])
     hours = healthy.signals[..., 0].size / healthy.sample_rate / 3600
-    threshold = threshold_over(peaks, hours, _ALARM_HOURS)
-    return dataclasses.replace(model, rule=dataclasses.replace(rule, threshold=threshold, alarm_hours=_ALARM_HOURS))
+    at_once, lasting = (threshold_over(column, hours, rule.alarm_hours) for column in peaks.T)
+    return dataclasses.replace(
+        model, rule=dataclasses.replace(rule, threshold=at_once, lasting_discount=at_once - lasting)
+    )
 
 
 def calibrated(model: Model, data: Dataset) -> Model:

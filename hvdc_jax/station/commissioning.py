@@ -161,7 +161,7 @@ def _watch(model: Model, rule: StreamRule, recording: Recording) -> _Watch:
     is_whole = gaps[ends] == gaps[np.maximum(ends - framing.reach - framing.lead, 0)]
     is_sound = is_whole & (frames.flag == 0)
     is_void = is_whole & np.array([flag.voids for flag in framing.flags])[frames.flag]
-    is_alarm = rule.alarms(frames.score) & is_whole[:, None]
+    is_alarm = rule.alarms(frames.score, frames.lasting) & is_whole[:, None]
     if is_void.any():
         cause = framing.flags[frames.flag[is_void.argmax()]].reason
         raise refusal(is_void.argmax(), cause, "Check the sensors, and give only recordings of one wiring")

@@ -59,7 +59,7 @@ class ArmRule(StreamRule):
         return Framing(
             hop=network.stride * step,
             reach=network.reach * step,
-            lead=network.cycle * step,
+            lead=(network.cycle + (self.lasting_frames - 1) * network.stride) * step,
             columns=network.currents,
             sites=tuple(labels[arm] for arm in range(len(ARMS))),
             variants=SWITCHES if network.knows_switch else ("",) * len(SWITCHES),
@@ -71,7 +71,7 @@ class ArmRule(StreamRule):
         network = _network(model)
         channels = self.framing(model).widened(jnp.where(jnp.isfinite(signals), signals, 0), len(model.channels))
         currents = model.scaled(channels[None])[..., np.array(network.currents)]
-        frames = network.bind(model.variables["network"]).frames_after(currents)
+        frames = network.bind(model.variables["network"]).frames_after(currents, self.lasting_frames - 1)
         return frames.evidence[0], frames.alarm[0], frames.quality[0]
 
     def columns_in(self, model: Trained, recording: Recording, channel_map: ChannelMap) -> tuple[int, ...]:
