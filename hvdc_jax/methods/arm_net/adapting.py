@@ -23,9 +23,9 @@ _WORKING_RATE = 5000.0  # Hz. Faster records are averaged down to about this.
 _FRAME_TIME = 1e-3
 _RATING_TOLERANCE = 0.05
 _SAMPLED_RECORDS = 16
-# Switching ripple, times the arm's reactance and its count of sub-modules, in per unit. Of the simulated family's
-# healthy converters, under 1 % have less.
-_LEAST_RIPPLE = 0.012
+# Switching ripple times the arm's reactance, in per unit, falls with this power of the count of sub-modules. Of the
+# simulated family's healthy converters, under 2 % have less.
+_LEAST_RIPPLE, _RIPPLE_EXPONENT = 0.007, 0.8
 _LARGEST_REACTANCE = 0.3
 _MOST_MISFIT = 0.15  # Of the RMS current.
 
@@ -47,7 +47,7 @@ class Adapting:
         )
         module = network.clone(frequency=network.frequency * speed, frame_time=network.frame_time / speed)
         reactance = _LARGEST_REACTANCE if "arm_inductance" in nameplate.assumed else nameplate.arm_reactance
-        ripple = _LEAST_RIPPLE / reactance / nameplate.submodules * current
+        ripple = _LEAST_RIPPLE / reactance / nameplate.submodules**_RIPPLE_EXPONENT * current
         converter = Converter(nameplate.submodules, current, ripple)
         return dataclasses.replace(method, module=module), dataclasses.replace(cast(ArmRule, rule), converter=converter)
 

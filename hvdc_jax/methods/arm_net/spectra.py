@@ -10,7 +10,7 @@ _NOMINAL_TOLERANCE = 0.06
 _LOWEST_FREQUENCY = 10.0  # Hz. Slower swings are offsets and transients.
 _OVERSAMPLING = 16  # Of the spectrum, which then places a line to a few per cent of its width.
 _PURE = 0.8  # The share of the power that a line must hold to be the fundamental for certain.
-_RIPPLE_ORDERS = (4.8, 40)  # Multiples of the fundamental.
+_RIPPLE_ORDERS = (8, 40)  # Multiples of the fundamental. Below them lie a converter's own harmonics.
 
 
 class Fundamental(NamedTuple):
@@ -49,11 +49,17 @@ def nominal_frequency(records: np.ndarray, rate: float) -> float | None:
 def ripple(arms: np.ndarray, cycle: int) -> float:
     """The RMS of switching ripple in the six [time, arm] currents, which have so many samples a cycle.
 
-    The upper arms' currents sum to the lower arms', so their difference shows the sensors' noise, which is left out.
+    It is that of the quietest two cycles, since a disturbance would pass for ripple. The upper arms' currents sum to
+    the lower arms', so their difference shows the sensors' noise, which is left out.
     """
-    noise = (arms[:, :3] - arms[:, 3:]).sum(axis=1, keepdims=True) / np.sqrt(6)
-    taper = np.hanning(len(arms))
-    orders = fft.rfftfreq(len(arms), 1 / cycle)
+    length = min(2 * cycle, len(arms))
+    taper, orders = np.hanning(length), fft.rfftfreq(length, 1 / cycle)
     band = (orders > _RIPPLE_ORDERS[0]) & (orders < _RIPPLE_ORDERS[1])
-    total, of_noise = (np.mean(np.sum(np.abs(fft.rfft(x.T * taper)[:, band]) ** 2, axis=1)) for x in (arms, noise))
-    return float(np.sqrt(max(total - of_noise, 0) * 2 / len(arms) / (taper @ taper)))
+
+    def power_by_window(currents: np.ndarray) -> np.ndarray:
+        windows = np.lib.stride_tricks.sliding_window_view(currents, length, axis=0)[:: cycle // 2]
+        return np.sum(np.abs(fft.rfft(windows * taper)[..., band]) ** 2, axis=-1).mean(axis=1)
+
+    noise = (arms[:, :3] - arms[:, 3:]).sum(axis=1, keepdims=True) / np.sqrt(6)
+    power = power_by_window(arms).min() - power_by_window(noise).mean()
+    return float(np.sqrt(max(power, 0) * 2 / length / (taper @ taper)))
