@@ -18,8 +18,6 @@ from hvdc_jax.models.arm_sensors import Quality
 from hvdc_jax.training.method import Target
 from hvdc_jax.trees import Variables
 
-_ONSET_FRAMES = 5  # From where a fault shows. The median of their estimates is the onset.
-
 
 @dataclasses.dataclass(frozen=True)
 class OpenSwitches:
@@ -107,9 +105,9 @@ def _switch_and_onset(network: ArmNet, frames: ArmFrames, record: int, arm: int)
     # The fault shows from where the score last rose past zero, before it first reached half of its peak.
     first = int(np.argmax(alarm >= min(alarm.max(), alarm.max() / 2)))
     first = int(np.flatnonzero(alarm[:first] <= 0).max(initial=-1)) + 1
-    onsets = (times - age * network.frame_time)[first : first + _ONSET_FRAMES]
+    since = max(float(age[first]), 0) * network.frame_time
     # A fault that shows in the very first frame may be of any age.
-    onset = round(float(min(np.median(onsets), times[first])), 6) if first or alarm[0] <= 0 else np.nan
+    onset = round(float(times[first]) - since, 6) if first or alarm[0] <= 0 else np.nan
     return SWITCHES[int(np.logaddexp.reduce(evidence).argmax())], onset
 
 
