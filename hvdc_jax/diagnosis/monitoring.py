@@ -180,17 +180,19 @@ class Monitor:
             is_fresh = np.diff(seen) * framing.hop / self.model.sample_rate > _QUIET_TIME
             alarms += [self._alarm(state, frames, int(number), cause) for number in seen[1:][is_fresh]]
             last_seen[cause] = float(seen[-1])
-        state, notices = self._remarked(state, count)
+        state, notices = self._remarked(state, frames, count)
         finished = (count // _BLOCK - state.frames // _BLOCK) * _BLOCK * framing.hop
         state = state._replace(pending=state.pending[finished:].copy(), frames=count, last_seen=tuple(last_seen))
         return state, sorted(notices + alarms, key=lambda alarm: alarm.time)
 
-    def _remarked(self, state: State, count: int) -> tuple[State, list[Alarm]]:
+    def _remarked(self, state: State, frames: Frames, count: int) -> tuple[State, list[Alarm]]:
         """Asks the rule for its remarks now and then, up to the frame `count`. Each is told when it first applies."""
         first = (self.model.samples - self._framing.reach) // self._framing.hop
         due = range(state.frames + (first - state.frames) % _REMARKS_EVERY, count, _REMARKS_EVERY)
         notices = []
         for number in due:
+            if self._framing.flags[frames.flag[number - state.frames // _BLOCK * _BLOCK]].silences:
+                continue  # The flag has its own notice.
             remarks = self._rule.remarks(self.model, self._record(state, number))
             fresh = (text for text, told in zip(remarks, state.remarks, strict=True) if text and not told)
             notices += [Alarm(self._known_at(number), UNKNOWN, reason=text) for text in fresh]

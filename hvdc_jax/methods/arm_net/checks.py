@@ -18,6 +18,7 @@ _LEAST_LEVEL = 0.03  # Of the highest load. Weaker AC currents show no frequency
 _OVERLOAD, _IMPLAUSIBLE = 1.3, 2.5  # Times the highest load: too much for "healthy", and for any finding.
 _MOST_SUBMODULES = 60  # In a larger converter a fault hardly shows in the currents.
 _SMOOTHER_THAN_TRAINING = 8.0
+_CLEAR_OF_NOISE = 4.0  # Times the noise's power. Training records with less ripple than this have none to compare with.
 _RECORD_VOLTAGES = "Record the capacitor voltages, or read the valve controller's log"
 
 
@@ -111,7 +112,7 @@ class Inspection:
             return self._other_frequency
         least = converter.least_ripple
         if not least and healthy is not None:
-            least = spectra.ripple(healthy[:, 3:], self.cycle) / _SMOOTHER_THAN_TRAINING
+            least = spectra.ripple(healthy[:, 3:], self.cycle, _CLEAR_OF_NOISE) / _SMOOTHER_THAN_TRAINING
         if spectra.ripple(self.currents[:, 3:], self.cycle) < least:
             return (
                 "the currents are too smooth for the converter that the model is for. It has more sub-modules, or the"

@@ -46,11 +46,11 @@ def nominal_frequency(records: np.ndarray, rate: float) -> float | None:
     return next(usual, float(round(measured)))
 
 
-def ripple(arms: np.ndarray, cycle: int) -> float:
+def ripple(arms: np.ndarray, cycle: int, noise_margin: float = 1.0) -> float:
     """The RMS of switching ripple in the six [time, arm] currents, which have so many samples a cycle.
 
     It is that of the quietest two cycles, since a disturbance would pass for ripple. The upper arms' currents sum to
-    the lower arms', so their difference shows the sensors' noise, which is left out.
+    the lower arms', so their difference shows the sensors' noise. Its power times `noise_margin` is left out.
     """
     length = min(2 * cycle, len(arms))
     taper, orders = np.hanning(length), fft.rfftfreq(length, 1 / cycle)
@@ -61,5 +61,5 @@ def ripple(arms: np.ndarray, cycle: int) -> float:
         return np.sum(np.abs(fft.rfft(windows * taper)[..., band]) ** 2, axis=-1).mean(axis=1)
 
     noise = (arms[:, :3] - arms[:, 3:]).sum(axis=1, keepdims=True) / np.sqrt(6)
-    power = power_by_window(arms).min() - power_by_window(noise).mean()
+    power = power_by_window(arms).min() - noise_margin * power_by_window(noise).mean()
     return float(np.sqrt(max(power, 0) * 2 / length / (taper @ taper)))
