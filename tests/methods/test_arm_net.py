@@ -28,7 +28,8 @@ STREAM = arm_currents(1, 15_000, seed=2, labels=("c_lower",), rate=FAST, onset=1
 
 @pytest.fixture(scope="module")
 def model():
-    return hj.train(arm_currents(15, 161, labels=LABELS, rate=RATE), "arm_net", settings=QUICK, progress=False)
+    settings = QUICK | {"epochs": 16}  # The onset has a small weight in the loss, and is learned last.
+    return hj.train(arm_currents(15, 161, labels=LABELS, rate=RATE), "arm_net", settings=settings, progress=False)
 
 
 @pytest.fixture(scope="module")
