@@ -178,6 +178,12 @@ def test_saving_replaces_only_a_model_and_loading_names_damage(model, tmp_path, 
         hj.Model.load("model")
 
 
+def test_a_lone_record_scores_as_in_a_batch(model):
+    together, record = model.predict_proba(NEW.signals)[1], NEW.signals[1]
+    for form in (record, record.astype(float), np.asfortranarray(record)):
+        np.testing.assert_allclose(model.predict_proba(form), together, atol=1e-6, strict=True)
+
+
 def test_predict_refuses_other_shapes_and_nan(model):
     assert pickle.loads(pickle.dumps(model)).predict(NEW.signals[2].astype(float)) == "b_sag"
     assert model.predict(NEW.signals[1]) == "a_sag"
