@@ -1,7 +1,18 @@
+import os
+import tempfile
 from pathlib import Path
 
-import jax
 import pytest
+
+# Most of the tests' time goes into compiling programs that then run for milliseconds. So they are optimised less, and
+# shared with the other workers and with the commands that the tests start, which inherit these variables.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.02"
+if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+    _CACHE = tempfile.TemporaryDirectory()
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = _CACHE.name
+
+import jax
 
 # Two devices, so that every test also exercises the sharded path.
 jax.config.update("jax_num_cpu_devices", 2)
