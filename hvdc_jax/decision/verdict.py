@@ -1,13 +1,14 @@
 """A model's answer for one recording."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from hvdc_jax.data.dataset import Label
 
 UNKNOWN = "unknown"
+OPEN_SWITCH, BYPASS, SENSOR = "open_switch", "bypass", "sensor"  # Kinds of finding.
 Details = Mapping[str, Label]
 
 
@@ -19,7 +20,7 @@ class Finding:
         kind: "open_switch" in an MMC, and "fault" for a class of any other model.
         time: When it began, in seconds on the recording's time axis.
         confidence: Its calibrated probability.
-        label: The model's class for it.
+        label: The model's class for it, or else its kind.
         details: What else the method tells, such as `arm`, `switch`, `submodule`, `section` or `position`.
     """
 
@@ -27,7 +28,8 @@ class Finding:
     time: float
     confidence: float
     label: Label
-    details: Details = dataclasses.field(default_factory=dict, hash=False)
+    details: OPEN_SWITCH, BYPASS, SENSOR = "open_switch", "bypass", "sensor"  # Kinds of finding.
+Details = dataclasses.field(default_factory=dict, hash=False)
 
     @property
     def arm(self) -> Label | None:
@@ -54,7 +56,7 @@ class Finding:
 
 @dataclasses.dataclass(frozen=True)
 class Verdict:
-    """What a recording shows. Where it shows a fault, the fields up to `details` are those of the first finding.
+    """What a recording shows. Where it shows a fault, the fields up to `details` are those of the leading finding.
 
     Attributes:
         label: One of the model's classes, or "unknown".
@@ -79,7 +81,8 @@ class Verdict:
     end: float
     signals: np.ndarray = dataclasses.field(repr=False, compare=False)
     signals_start: float = dataclasses.field(repr=False, compare=False)
-    details: Details = dataclasses.field(default_factory=dict, hash=False)
+    details: OPEN_SWITCH, BYPASS, SENSOR = "open_switch", "bypass", "sensor"  # Kinds of finding.
+Details = dataclasses.field(default_factory=dict, hash=False)
     findings: tuple[Finding, ...] = ()
     not_checked: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
@@ -88,6 +91,17 @@ class Verdict:
     def known(self) -> bool:
         """False for "unknown", even if a class has that name."""
         return not self.reason
+
+    def with_findings(self, findings: Iterable[Finding]) -> "Verdict":
+        """With one or more findings in place of its own. The first open switch leads, or else the first of all."""
+        ordered = tuple(sorted(findings, key=lambda finding: finding.time))
+        leading = next((finding for finding in ordered if finding.kind == OPEN_SWITCH), ordered[0])
+        verdict = dataclasses.replace(
+            self, label=leading.label, confidence=leading.confidence, reason="", details=leading.details, findings=ordered
+        )
+        if self.known and leading.label == self.label:
+            return verdict
+        return dataclasses.replace(verdict, runners_up=(), start=leading.time, end=max(self.end, leading.time))
 
     def to_dict(self) -> dict[str, object]:
         """The plain fields, ready for JSON."""
