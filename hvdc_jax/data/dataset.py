@@ -108,13 +108,21 @@ class Dataset:
 
     def resampled(self, sample_rate: float) -> "Dataset":
         """The records at a lower sample rate, with anti-aliasing."""
-        from hvdc_jax.data.resampling import resample
+        from hvdc_jax.data.resampling import resample, with_commands_held
 
         require(
             isinstance(sample_rate, numbers.Real) and 0 < sample_rate <= self.sample_rate,
             f"sample_rate must be positive and at most the data's {self.sample_rate:g} Hz, not {sample_rate}.",
         )
-        signals = blocks.gather(self.signals, change=lambda block: resample(block, self.sample_rate, sample_rate))
+
+        def converted(block: np.ndarray) -> np.ndarray:
+            filtered, elapsed = (
+                resample(block, self.sample_rate, sample_rate),
+                np.arange(block.shape[1]) / self.sample_rate,
+            )
+            return with_commands_held(filtered, sample_rate, block, elapsed, self.channels)
+
+        signals = blocks.gather(self.signals, change=converted)
         return dataclasses.replace(self, signals=signals, sample_rate=float(sample_rate))
 
     @functools.cached_property

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from hvdc_jax.errors import listed, require
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=2**15)
 def fold(name: str) -> str:
     """A name without its letter case, spaces and underscores. Signs stay: Vdc+ is not Vdc-."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())

@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import functools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -37,6 +38,11 @@ class Recording:
     to_primary: np.ndarray | None = None
     source: str = ""
     by_position: tuple[str, ...] = ()
+
+    @functools.cached_property
+    def columns(self) -> dict[str, int]:
+        """Each analog channel's column in `values`."""
+        return {name: column for column, name in enumerate(self.channels)}
 
     def primary(self) -> "Recording":
         """The same recording in primary values."""

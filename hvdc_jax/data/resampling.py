@@ -1,9 +1,11 @@
 """Changing the sample rate, with one anti-aliasing filter for every ratio."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
+from hvdc_jax.data.mmc_names import is_command
 from hvdc_jax.errors import require
 
 # Relays that track the grid frequency sample up to this much off their nominal rate.
@@ -14,6 +16,7 @@ _PREDICTOR_ORDER = 16
 _MARGIN = 8  # Predicted samples kept beyond each end, since a spline is poor near its own ends.
 _BLOCK_VALUES = 500_000
 _BAND_OUTPUTS = 32
+_SAME_INSTANT = 1e-3  # Of a time step.
 
 
 def resample(signals: np.ndarray, from_rate: float, to_rate: float) -> np.ndarray:
@@ -40,6 +43,19 @@ def resample(signals: np.ndarray, from_rate: float, to_rate: float) -> np.ndarra
         picked = _pick(_extended(series, len(taps) // 2 + _MARGIN, ratio), taps, ratio, count)
         result[first : first + block] = picked.reshape(-1, channels, count).swapaxes(1, 2)
     return result.reshape(*batch, count, channels)
+
+
+def with_commands_held(
+    resampled: np.ndarray, rate: float, signals: np.ndarray, elapsed: np.ndarray, channels: Sequence[str]
+) -> np.ndarray:
+    """Replaces each command channel of `resampled`, which is at this rate, by its last value among the `signals`.
+
+    Both are [..., time, channel], and `elapsed` holds the seconds of each of the signals' samples from the first.
+    """
+    if columns := [column for column, name in enumerate(channels) if is_command(name)]:
+        rows = np.searchsorted(elapsed * rate, np.arange(resampled.shape[-2]) + _SAME_INSTANT, "right") - 1
+        resampled[..., columns] = signals[..., rows[:, None], columns]
+    return resampled
 
 
 def resample_uneven(time: np.ndarray, values: np.ndarray, to_rate: float) -> np.ndarray:

@@ -75,7 +75,7 @@ def _from_arrays(
     axis: list[Variable], names: Mapping[Variable, str], variables: Sequence[Variable]
 ) -> tuple[Columns, list[Variable]]:
     """Arrays of one length as columns, and those of the file's variables that give their rate, names or units."""
-    length = min(max(variable.numbers.shape) for variable in axis)
+    length = min(_samples_in(variable, variables) for variable in axis)
     is_alone = sum(variable in names for variable in axis) == 1
     rate, settings = None, []
     numeric = [v for v in variables if not v.texts and v.numbers.dtype.kind in "iuf"]
@@ -109,6 +109,13 @@ def _from_arrays(
         all_names += own_names
         all_units += own_units
     return Columns(blocks, all_names, all_units, rate, start), settings
+
+
+def _samples_in(signal: Variable, variables: Sequence[Variable]) -> int:
+    """The length of its time axis: the longer one, unless that alone has as many rows as there are channel names."""
+    shorter, longer = (1, 1, *sorted(signal.numbers.shape))[-2:]
+    named = [_labels_and_units(signal, size, variables)[0] is not None for size in (shorter, longer)]
+    return shorter if shorter > 1 and named == [False, True] else longer
 
 
 def _labels_and_units(

@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import functools
 import logging
 import math
 import os
@@ -142,9 +143,15 @@ class ChannelMap:
         }
 
     def _rules_for(self, channel: str) -> list[Rule]:
-        exact = [rule for rule in self.rules if rule.channel == channel]
-        folded = exact or [rule for rule in self.rules if fold(rule.channel) == fold(channel)]
-        return folded or [Rule(channel, channel)]
+        folded = self._by_fold.get(fold(channel), [])
+        return [rule for rule in folded if rule.channel == channel] or folded or [Rule(channel, channel)]
+
+    @functools.cached_property
+    def _by_fold(self) -> dict[str, list[Rule]]:
+        rules: dict[str, list[Rule]] = {}
+        for rule in self.rules:
+            rules.setdefault(fold(rule.channel), []).append(rule)
+        return rules
 
 
 def _terms(rule: Rule, index: NameIndex) -> Terms | None:
@@ -171,7 +178,7 @@ def _sum(recording: Recording, terms: Terms, source: str) -> Pick:
 def _channel(recording: Recording, name: str, weight: float) -> Pick:
     if name in recording.status:
         return Pick(name, recording.status[name], weight, "")
-    column = recording.channels.index(name)
+    column = recording.columns[name]
     ratio = 1.0 if recording.to_primary is None else float(recording.to_primary[column])
     return Pick(name, recording.values[:, column], weight * ratio, recording.units[column])
 

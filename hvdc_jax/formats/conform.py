@@ -9,7 +9,7 @@ import numpy as np
 from hvdc_jax.data import time_axis
 from hvdc_jax.data.gaps import bridged, with_lost_rows
 from hvdc_jax.data.recording import Recording, check_time
-from hvdc_jax.data.resampling import RATE_TOLERANCE, resample, resample_uneven
+from hvdc_jax.data.resampling import RATE_TOLERANCE, resample, resample_uneven, with_commands_held
 from hvdc_jax.data.units import conversion_factor
 from hvdc_jax.errors import InputError, listed, require
 from hvdc_jax.formats.channel_map import ChannelMap, ChannelMapLike, Pick
@@ -66,7 +66,7 @@ def conform(
         else:
             _require_finite(time, values, sources)
         _require_rate(time, needed)
-    return float(time[0]), _at_rate(time, values, sample_rate)
+    return float(time[0]), _at_rate(time, values, sample_rate, channels)
 
 
 def picked(
@@ -90,7 +90,7 @@ def note_positions(recording: Recording, sources: Sequence[str]) -> None:
         )
 
 
-def _at_rate(time: np.ndarray, values: np.ndarray, sample_rate: float) -> np.ndarray:
+def _at_rate(time: np.ndarray, values: np.ndarray, sample_rate: float, channels: Sequence[str]) -> np.ndarray:
     if time_axis.is_even_at(time, sample_rate):
         return values.astype(np.float32)
     # The filter would spread a NaN over its whole length, so it sees a straight line there.
@@ -99,7 +99,7 @@ def _at_rate(time: np.ndarray, values: np.ndarray, sample_rate: float) -> np.nda
     missing, new_time = np.isnan(values), time[0] + np.arange(len(result)) / sample_rate
     for channel in np.flatnonzero(missing.any(axis=0)):
         result[np.interp(new_time, time, missing[:, channel]) > _SAME_INSTANT, channel] = np.nan
-    return result
+    return with_commands_held(result, sample_rate, values, time - time[0], channels)
 
 
 def _require_channels(
