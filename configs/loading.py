@@ -13,10 +13,19 @@ from hvdc_jax.errors import InputError, require, unknown_name
 from hvdc_jax.methods import table
 from hvdc_jax.plants import scenarios
 from hvdc_jax.plants.protocol import Scenario
-from hvdc_jax.settings import like, to_values, with_values
-from hvdc_jax.station.nameplate import Station
+from hvdc_jax.settings import like, to_values
+from hvdc_jax.station.nameplate import STATION_SCENARIOS, Station
 
-SHIPPED = ("demo", "mmc_paper", "dc_filter_paper", "dc_filter_ablation", "mmc_field", "dc_filter_field", "own_data")
+SHIPPED = (
+    "demo",
+    "mmc_paper",
+    "dc_filter_paper",
+    "dc_filter_ablation",
+    "mmc_field",
+    "mmc_valve",
+    "dc_filter_field",
+    "own_data",
+)
 _OPEN_FIELDS = ("scenario", "train_scenario", "settings")
 
 
@@ -51,12 +60,11 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None, station: 
         else:
             values[field] = like(defaults[field], value, field)
     if station is not None:
-        scaled = station.scenario()
         require(
-            values["plant"] == scaled.name,
-            f"A station needs a config that simulates {scaled.name}, and {name} does not.",
+            values["plant"] in STATION_SCENARIOS,
+            f"A station needs a config that simulates {' or '.join(STATION_SCENARIOS)}, and {name} does not.",
         )
-        changed = to_values(with_values(scaled, values["scenario"]))
+        changed = to_values(station.scenario(values["plant"], **values["scenario"]))
         values["scenario"] |= {part: changed[part] for part in ("circuit", "control")}
     config = ConfigDict(values)
     # Mistakes show now, whichever command runs and whether or not it needs that part.

@@ -65,10 +65,10 @@ class Command:
         """Defines --config and --station, and returns the function that loads the config."""
         name = self.text(
             "config",
-            "demo, mmc_paper, dc_filter_paper, dc_filter_ablation, mmc_field, dc_filter_field, own_data (the default"
-            " with --data), or the path of a config file. --config.FIELD=VALUE overrides a field.",
+            "demo, mmc_paper, dc_filter_paper, dc_filter_ablation, mmc_field, mmc_valve, dc_filter_field, own_data"
+            " (the default with --data), or the path of a config file. --config.FIELD=VALUE overrides a field.",
         )
-        station = self.text("station", "With --config=mmc_field, the converter: a station file, or an example's name.")
+        station = self.text("station", "For mmc_field or mmc_valve: a station file, or an example's name.")
 
         def load() -> "ConfigDict":
             has_data = "data" in self.flags and self.flags["data"].value

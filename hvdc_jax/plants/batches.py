@@ -16,6 +16,8 @@ Outputs = TypeVar("Outputs")
 _BY_DEVICE = PartitionSpec("device")
 # A time step takes microseconds, which is less than it costs to hand a part of it to another thread.
 _ONE_THREAD = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+# At a higher level, LLVM unrolls the short loop over records before it can vectorise it, and takes longer to compile.
+_PLAIN_LOOPS = {"xla_backend_optimization_level": 1}
 
 
 def in_batches(
@@ -57,7 +59,9 @@ def in_batches(
             progress.update(count)
 
 
-@functools.partial(jax.jit, static_argnames=("function", "settings", "mesh"), compiler_options=_ONE_THREAD)
+@functools.partial(
+    jax.jit, static_argnames=("function", "settings", "mesh"), compiler_options=_ONE_THREAD | _PLAIN_LOOPS
+)
 def _sharded(
     function: Callable[[Settings, Inputs], Outputs], settings: Settings, mesh: Mesh, stacked: Inputs
 ) -> Outputs:

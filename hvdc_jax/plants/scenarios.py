@@ -7,7 +7,7 @@ from hvdc_jax.errors import require, unknown_name
 from hvdc_jax.plants.dc_filter.field import FilterFieldScenario
 from hvdc_jax.plants.dc_filter.scenario import PaperScenario as FilterPaperScenario
 from hvdc_jax.plants.mmc.family import FamilyScenario
-from hvdc_jax.plants.mmc.field import LinkFieldScenario
+from hvdc_jax.plants.mmc.field import LinkFieldScenario, ValveScenario
 from hvdc_jax.plants.mmc.scenario import PaperScenario as LinkPaperScenario
 from hvdc_jax.plants.protocol import Scenario
 from hvdc_jax.settings import to_values, with_values
@@ -15,6 +15,7 @@ from hvdc_jax.settings import to_values, with_values
 _ROWS: tuple[Scenario, ...] = (
     LinkPaperScenario(),
     LinkFieldScenario(),
+    ValveScenario(),
     FamilyScenario(),
     FilterPaperScenario(),
     FilterFieldScenario(),

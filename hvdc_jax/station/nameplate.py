@@ -8,7 +8,7 @@ import tomllib
 import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from hvdc_jax.data import mmc_ratings
 from hvdc_jax.errors import InputError, require, unknown_name
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from hvdc_jax.plants.protocol import Scenario
 
 EXAMPLES = {path.stem: path for path in sorted(Path(__file__).with_name("examples").glob("*.toml"))}
+STATION_SCENARIOS = ("mmc_field", "mmc_valve")
 _MOST_BYTES = 2**20
 
 _TYPICAL = float("nan")  # Stands for an optional value that was left out.
@@ -124,21 +125,25 @@ class Station:
 
         return shipped.for_station(as_model(shipped.FOLDER if base is None else base), self)
 
-    def scenario(self, **fields: object) -> "Scenario":
-        """`mmc_field` for this converter, with losses, cable and control scaled to it, and these fields changed."""
+    def scenario(self, name: str = "mmc_field", /, **fields: object) -> "Scenario":
+        """`mmc_field` or `mmc_valve` for this converter, with losses, cable and control scaled, and fields changed."""
         from hvdc_jax.plants.mmc.field import LinkFieldScenario
+        from hvdc_jax.plants.scenarios import scenario
         from hvdc_jax.settings import with_values
 
-        default = LinkFieldScenario()
+        if name not in STATION_SCENARIOS:
+            raise unknown_name("scenario of a station", name, STATION_SCENARIOS)
+        default = cast(LinkFieldScenario, scenario(name))
         ratings = {key: value for key, value in vars(self).items() if key not in ("name", "assumed")}
-        circuit = dataclasses.replace(
-            default.circuit, sound_ones_bypass=False, **ratings
-        ).with_scaled_losses_and_cable()
-        return with_values(LinkFieldScenario(circuit=circuit, control=default.control.scaled_to(circuit)), fields)
+        circuit = dataclasses.replace(default.circuit, sound_ones_bypass=False, **ratings)
+        circuit = circuit.with_scaled_losses_and_cable()
+        return with_values(
+            dataclasses.replace(default, circuit=circuit, control=default.control.scaled_to(circuit)), fields
+        )
 
-    def simulate(self, **fields: object) -> "Dataset":
-        """The records of `scenario(**fields)`."""
-        return self.scenario(**fields).simulate()
+    def simulate(self, name: str = "mmc_field", /, **fields: object) -> "Dataset":
+        """The records of `scenario(name, **fields)`."""
+        return self.scenario(name, **fields).simulate()
 
     @classmethod
     def _from_table(cls, table: Mapping[str, object]) -> "Station":

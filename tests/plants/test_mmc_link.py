@@ -150,7 +150,9 @@ def test_suppression_removes_the_second_harmonic(closed_loop):
 
     link = dataclasses.replace(LINK, control=Control(circulating_bandwidth=0.0))
     start = settle(link, POINT, 0.5)
-    _, unsuppressed = run(link, LinkCase(POINT, (no_fault(6),)), start, lambda state, _: state.arm_current, 5 * CYCLE)
+    _, unsuppressed = run(
+        link, LinkCase(POINT, (no_fault(6),)), start, lambda state, _: state.circuit.arm_current, 5 * CYCLE
+    )
     on, off = (
         second_harmonic(closed_loop[0].arm_current).max(),
         second_harmonic(np.asarray(unsuppressed)).min(),

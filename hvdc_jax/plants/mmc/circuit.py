@@ -16,7 +16,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hvdc_jax.plants.mmc.frames import ARM_AXES, AT_GRID, PHASES, SIDE_SIGN, SIDES, Array, Value, computed_once, total
+from hvdc_jax.plants.mmc.frames import (
+    ARM_AXES,
+    AT_GRID,
+    PHASES,
+    SIDE_SIGN,
+    SIDES,
+    Array,
+    Value,
+    as_ones,
+    computed_once,
+    total,
+)
 from hvdc_jax.plants.mmc.open_switch import NEVER, Diodes, Exposure, Fault, through_diodes
 from hvdc_jax.plants.mmc.parameters import Circuit
 
@@ -158,8 +169,8 @@ def advance(
     inserted = gates & in_service & (True if emergency is None else ~emergency.blocked)
     for mask in on_diodes:
         inserted &= ~mask
-    inserted_voltage = total(jnp.where(inserted, state.capacitor_voltage, 0))
-    elastance = total(jnp.where(inserted, own_elastance, 0))
+    inserted = as_ones(inserted)
+    inserted_voltage, elastance = total(inserted * state.capacitor_voltage), total(inserted * own_elastance)
     cable_resistance, cable_inductance, node_capacitance = cable_section(circuit, parts.cable_length)
     node_elastance = jnp.where(parts.stiff, 0, 1 / node_capacitance)
 
@@ -212,7 +223,7 @@ def advance(
         first_exposures=[jnp.full_like(fault.onset, NEVER) for fault in faults],
     )
     flow = move_charge(jax.lax.fori_loop(jnp.int32(0), jnp.int32(steps), leapfrog, flow), step / 2)
-    charge, exposures = jnp.where(inserted, computed_once(flow.arm_charge), 0), []
+    charge, exposures = inserted * computed_once(flow.arm_charge), []
     for fault, mask, let_in, first in zip(faults, on_diodes, flow.diode_charges, flow.first_exposures, strict=True):
         charge = jnp.where(mask, computed_once(let_in), charge)
         commanded = jnp.where(fault.t1_open, fault.in_arm(flow.arm_charge), 0)
@@ -220,6 +231,9 @@ def advance(
     if emergency is not None:
         charge = jnp.where(emergency.blocked & in_service, jnp.maximum(flow.arm_charge, 0), charge)
     voltage = state.capacitor_voltage + charge * own_elastance
+    for fault in faults:
+        if fault.kind is not None:  # Through a short, the capacitor empties within a period.
+            voltage = jnp.where(fault.submodule_mask(circuit.submodules, fault.has_struck(tick, "short")), 0, voltage)
     voltage = jnp.maximum(voltage, _EMPTY * circuit.dc_voltage)
     return CircuitState(voltage, flow.arm_current, flow.cable_voltage, flow.cable_current), exposures
 

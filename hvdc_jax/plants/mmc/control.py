@@ -89,7 +89,7 @@ def regulate(
         circuit, control, gains, point, state, voltage, current, dc_voltage(measured.cable_voltage), stiff
     )
     state, emf = _current_loops(circuit, control, gains, state, reference, voltage, current)
-    phases, available = frame.to_phases(*emf), point.dc_voltage
+    phases, available = frame.to_phases(*emf), point.dc_voltage * circuit.headroom
     state, leg_drive = _circulating_loops(
         circuit, control, gains, state, frame.doubled(), circulating_current(measured.arm_current)
     )
@@ -99,7 +99,7 @@ def regulate(
     if gains.energy_bandwidth is not None:
         state, balancing, share = _energy_loops(circuit, control, gains.energy_bandwidth, state, frame, measured)
         leg_drive += gains.leg_damping * balancing
-        available = jnp.where(gains.energy_bandwidth > 0, share * point.dc_voltage, available)
+        available = jnp.where(gains.energy_bandwidth > 0, share * point.dc_voltage * circuit.headroom, available)
     return state, (point.dc_voltage / 2 - phases * SIDE_SIGN - leg_drive) / available
 
 

@@ -14,7 +14,7 @@ from hvdc_jax.plants.mmc.conditions import FieldConditions
 from hvdc_jax.plants.mmc.control import OperatingPoint
 from hvdc_jax.plants.mmc.controllers import draw_control, draw_scheme, draw_tuning
 from hvdc_jax.plants.mmc.events import Disturbances, Trip
-from hvdc_jax.plants.mmc.fault_plan import draw_fault, draw_further, made_older
+from hvdc_jax.plants.mmc.fault_plan import draw_fault, draw_further, made_older, with_kind
 from hvdc_jax.plants.mmc.frames import ARM_AXES, PHASES, TERMINALS
 from hvdc_jax.plants.mmc.link import LinkCase
 from hvdc_jax.plants.mmc.open_switch import NEVER
@@ -35,6 +35,7 @@ def draw(
     faults = [made_older(scenario, fault, scenario.older_fault_share, for_faults)]
     while len(faults) < scenario.faults:
         faults.append(draw_further(scenario, faults, scenario.multiple_fault_share, for_faults))
+    faults = [with_kind(fault, scenario.fault_kinds, for_faults) for fault in faults]
     terminal = int(generator.integers(len(TERMINALS)))
     load = generator.uniform(scenario.least_power, scenario.most_power)
     point = OperatingPoint._make(
@@ -47,8 +48,12 @@ def draw(
         ]
     )
     stiff = generator.random() < 0.5 and outside != "dc_pole_fault"  # Nothing shorts an ideal source.
+    capacitors = circuit.submodules, *ARM_AXES
+    loss = (for_faults.random(capacitors) < scenario.aged_share) * for_faults.uniform(
+        0, scenario.most_ageing, capacitors
+    )
     parts = Parts(
-        capacitance=1 + scenario.capacitor_tolerance * generator.uniform(-1, 1, (circuit.submodules, *ARM_AXES)),
+        capacitance=(1 + scenario.capacitor_tolerance * generator.uniform(-1, 1, capacitors)) * (1 - loss),
         arm_inductance=1 + scenario.inductor_tolerance * generator.uniform(-1, 1, ARM_AXES),
         cable_length=log_uniform(generator, 0.25, 1.5),
         stiff=stiff,

@@ -19,14 +19,13 @@ from hvdc_jax.plants.chance import log_uniform
 from hvdc_jax.plants.mmc.conditions import CONTROLS, FieldConditions
 from hvdc_jax.plants.mmc.field import LinkFieldScenario, outside_events, record_drawn
 from hvdc_jax.plants.mmc.parameters import REFERENCE, Circuit, Control, Design
-from hvdc_jax.plants.mmc.recorder import LinkRecorder
 
 _DESIGN_STREAM = 3  # Of a record's random numbers. The field's conditions use 1 and 2.
 _MOST_MODULATION = 1.1  # That the drop over the reactances may call for at full load, before any injection.
 _REACTANCE_PER_LEVEL = 0.3  # pu. With less than this over their count, a few sub-modules' steps swamp the current.
 _LOSS_FACTORS = (0.5, 3.0)  # On the reference circuit's resistances.
 _FEW_SUBMODULES = 9  # Fewer switch faster, up to the rate at which these change an arm's level.
-_NOT_FREE = {"submodules", "rated_power", "dc_voltage", "frequency", *Design._fields} - {"bypass_level"}
+_NOT_FREE = {"submodules", "spares", "rated_power", "dc_voltage", "frequency", *Design._fields} - {"bypass_level"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,8 +58,8 @@ class FamilyScenario(FieldConditions):
         require(self.submodules and self.frequencies, "submodules and frequencies each need a value.")
         require(min(self.submodules) >= self.faults, f"Each of submodules must be at least {self.faults}.")
         require(
-            not self.capacitor_voltages or len(set(self.submodules)) == 1,
-            "With capacitor_voltages all records need the same channels. Give submodules one value.",
+            not (self.capacitor_voltages or self.commands) or len(set(self.submodules)) == 1,
+            "With capacitor_voltages or commands, all records need the same channels. Give submodules one value.",
         )
         for name in sorted(_NOT_FREE):
             require(
@@ -80,7 +79,7 @@ class FamilyScenario(FieldConditions):
         counts = np.take(self.submodules, numbers // round_length, mode="wrap")
         labels, events = np.array([*labels, *[HEALTHY] * len(events)]), np.array([*[""] * len(labels), *events])
 
-        recorder = LinkRecorder.of(self._with_count(counts[0]))
+        recorder = self._with_count(counts[0]).recorder
         signals, facts = recorder.blank(len(labels), self.stored_rate), []
         kinds = pd.DataFrame({"count": counts, "outside": events != ""})
         for (count, _), rows in kinds.groupby(["count", "outside"]).indices.items():

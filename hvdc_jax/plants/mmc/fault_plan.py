@@ -1,4 +1,4 @@
-"""What chance decides about a record's open switches, and their columns of `meta`."""
+"""What chance decides about a record's failed sub-modules, and their columns of `meta`."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ import numpy as np
 from hvdc_jax.data.mmc_names import ARM_LABELS, HEALTHY, LABELS, SWITCHES, fault_column
 from hvdc_jax.errors import unknown_name
 from hvdc_jax.plants.mmc.frames import TERMINALS
-from hvdc_jax.plants.mmc.open_switch import NEVER, Fault
+from hvdc_jax.plants.mmc.open_switch import FAULT_KINDS, NEVER, Fault
 from hvdc_jax.plants.mmc.recorder import LinkScenario
 
 _AT_ONCE_SHARE = 1 / 3  # Of further faults: those that strike together with the one before.
@@ -16,7 +16,9 @@ _AT_ONCE_SHARE = 1 / 3  # Of further faults: those that strike together with the
 def draw_fault(scenario: LinkScenario, generator: np.random.Generator) -> Fault:
     """A record's first fault. `placed` gives it an arm, or takes it away."""
     onset = generator.uniform(scenario.earliest_onset, scenario.latest_onset) / scenario.control.period
-    return Fault._make([0, generator.integers(scenario.circuit.submodules), generator.random() < 0.5, round(onset)])
+    return Fault._make(
+        [0, generator.integers(scenario.circuit.submodules), generator.random() < 0.5, round(onset), None]
+    )
 
 
 def made_older(scenario: LinkScenario, fault: Fault, share: float, generator: np.random.Generator) -> Fault:
@@ -42,7 +44,15 @@ def draw_further(
     soonest = max(last, earliest)
     in_turn = round(soonest + generator.random() * (latest - soonest))
     onset = last if generator.random() < _AT_ONCE_SHARE else in_turn
-    return Fault._make([arm, submodule, t1_open, onset if generator.random() < share and last != NEVER else NEVER])
+    onset = onset if generator.random() < share and last != NEVER else NEVER
+    return Fault._make([arm, submodule, t1_open, onset, None])
+
+
+def with_kind(fault: Fault, kinds: Sequence[str], generator: np.random.Generator) -> Fault:
+    """The fault as one of these kinds, each as likely as the next."""
+    if set(kinds) == {FAULT_KINDS[0]}:
+        return fault
+    return fault._replace(kind=np.asarray(FAULT_KINDS.index(kinds[generator.integers(len(kinds))])))
 
 
 def placed(faults: Sequence[Fault], labels: np.ndarray, at_grid: np.ndarray) -> tuple[Fault, ...]:
@@ -61,12 +71,16 @@ def placed(faults: Sequence[Fault], labels: np.ndarray, at_grid: np.ndarray) -> 
 
 def fault_facts(fault: Fault, period: float, number: int = 1) -> dict[str, np.ndarray]:
     """The columns of `meta` that describe each record's fault of this number. The first one's arm is the label."""
-    arm, submodule, t1_open, onset = map(np.asarray, fault)
+    arm, submodule, t1_open, onset, kind = map(
+        np.asarray, fault._replace(kind=np.array(0)) if fault.kind is None else fault
+    )
     is_faulty = onset != NEVER
     facts = {
         "arm": np.where(is_faulty, np.take(ARM_LABELS, arm // len(TERMINALS)), "none"),
-        "switch": np.where(is_faulty, np.where(t1_open, *SWITCHES), "none"),
+        "switch": np.where(is_faulty & (kind == 0), np.where(t1_open, *SWITCHES), "none"),
         "submodule": np.where(is_faulty, submodule + 1, 0),
         "onset": np.where(is_faulty, onset * period, np.nan).round(12),
     }
+    if fault.kind is not None:
+        facts["kind"] = np.where(is_faulty, np.take(FAULT_KINDS, kind), "none")
     return {fault_column(name, number): values for name, values in facts.items() if (name, number) != ("arm", 1)}

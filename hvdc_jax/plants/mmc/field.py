@@ -3,19 +3,21 @@
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from hvdc_jax.data.dataset import Dataset
-from hvdc_jax.data.mmc_names import CURRENTS, HEALTHY, OUTSIDE_EVENTS, fault_column
+from hvdc_jax.data.mmc_names import ARMS, CURRENTS, HEALTHY, OUTSIDE_EVENTS, fault_column
 from hvdc_jax.data.resampling import resample
 from hvdc_jax.plants.chance import log_uniform
 from hvdc_jax.plants.mmc import draws
 from hvdc_jax.plants.mmc.conditions import FieldConditions
 from hvdc_jax.plants.mmc.fault_plan import fault_facts, placed
-from hvdc_jax.plants.mmc.parameters import Design
-from hvdc_jax.plants.mmc.recorder import LinkRecorder, record_all, side_by_side
+from hvdc_jax.plants.mmc.frames import TERMINALS
+from hvdc_jax.plants.mmc.parameters import Circuit, Control, Design
+from hvdc_jax.plants.mmc.recorder import record_all, side_by_side
 from hvdc_jax.plants.protocol import Variant
 
 _OUTCOMES = ("first_exposure", "bypass", "exposed_time", "stray_charge")  # Of each fault, from `Recorded`.
@@ -37,6 +39,19 @@ class LinkFieldScenario(FieldConditions):
         labels = np.tile(self.labels, self.records_per_class)
         return simulate_labels(self, labels, round(self.outside_share * len(labels)))
 
+    def resized(self) -> Self:
+        """With `submodules` put into the circuit."""
+        circuit = self.circuit.with_submodules(self.submodules) if self.submodules else self.circuit
+        return dataclasses.replace(self, circuit=circuit, submodules=0)
+
+    def capacitances(self, record: int) -> np.ndarray:
+        """[arm, sub-module] in F: the true values in the record of this number, with tolerance and ageing."""
+        scenario = self.resized()
+        case, facts = draws.draw(scenario, _generator(scenario, record, outside=False))
+        assert case.parts is not None
+        factors = np.asarray(case.parts.capacitance)[..., TERMINALS.index(str(facts["terminal"]))]
+        return scenario.circuit.capacitance * factors.reshape(len(factors), -1).T
+
     def variants(self) -> Iterator[Variant]:
         """The same stored energy in more sub-modules, where one open switch shows less."""
         records = min(self.records_per_class, _MOST_STRESS_RECORDS)
@@ -44,11 +59,38 @@ class LinkFieldScenario(FieldConditions):
             yield Variant("submodules", count, dataclasses.replace(self, submodules=count, records_per_class=records))
 
 
+@dataclasses.dataclass(frozen=True)
+class ValveScenario(LinkFieldScenario):
+    """A converter as its valve controller records it, with up to three failed sub-modules and some aged capacitors."""
+
+    name = "mmc_valve"
+    title = "Failed sub-modules in an MMC's valves"
+
+    records_per_class: int = 2
+    duration: float = 0.3
+    earliest_onset: float = 0.03
+    latest_onset: float = 0.2
+    settling_time: float = 0.1
+    sample_interval: float = 100e-6
+    sample_rate: float = 20_000.0
+    step: float = 25e-6
+    capacitor_voltages: bool = True
+    commands: bool = True
+    arm_summaries: bool = True
+    terminal_voltages: bool = True
+    fault_kinds: tuple[str, ...] = ("open_switch",) * 7 + ("bypass",) * 2 + ("short",)
+    multiple_fault_share: float = 0.5
+    most_faults: int = 3
+    aged_share: float = 0.05
+    gain_error: float = 0.005
+    circuit: Circuit = dataclasses.field(default_factory=lambda: Circuit(bypass_level=1.5, sound_ones_bypass=False))
+    control: Control = dataclasses.field(default_factory=lambda: Control(period=100e-6))
+
+
 def simulate_labels(scenario: LinkFieldScenario, labels: np.ndarray, outside: int = 0) -> Dataset:
     """Simulates a record for each label, then so many outside events. Record k depends on (seed, k) and its label."""
-    if scenario.submodules:
-        scenario = dataclasses.replace(scenario, circuit=scenario.circuit.with_submodules(scenario.submodules))
-    recorder, count = LinkRecorder.of(scenario), len(labels)
+    scenario = scenario.resized()
+    recorder, count = scenario.recorder, len(labels)
     signals = recorder.blank(count + outside, scenario.stored_rate)
     labels, events = np.array([*labels, *[HEALTHY] * outside]), np.array([*[""] * count, *outside_events(outside)])
     facts = [
@@ -84,8 +126,8 @@ def record_drawn(
         events: All names of outside events, or all empty: blocked converters need a slower program.
         designs: By default, all records have the circuit of `conditions`.
     """
-    recorder, designs = LinkRecorder.of(conditions), designs or [None] * len(rows)
-    generators = [np.random.default_rng([conditions.seed, number, 1 + bool(events[0])]) for number in numbers]
+    recorder, designs = conditions.recorder, designs or [None] * len(rows)
+    generators = [_generator(conditions, number, bool(events[0])) for number in numbers]
     cases, facts = zip(
         *map(functools.partial(draws.draw, conditions), generators, events.tolist(), designs), strict=True
     )
@@ -96,11 +138,10 @@ def record_drawn(
     for batch in record_all(recorder, case, at_grid):
         for name, values in outcomes.items():
             values[:, batch.rows] = getattr(batch, name)
-        sensed = batch.signals.copy()
-        for record, generator, design in zip(sensed, generators[batch.rows], designs[batch.rows], strict=True):
+        for record, generator, design in zip(batch.signals, generators[batch.rows], designs[batch.rows], strict=True):
             rated = recorder.rated_values(conditions.circuit.with_design(design))
             _add_sensor_errors(conditions, record, rated, generator)
-        signals[rows[batch.rows]] = resample(sensed, recorder.sample_rate, conditions.stored_rate)
+        signals[rows[batch.rows]] = resample(batch.signals, recorder.sample_rate, conditions.stored_rate)
     for number, fault in enumerate(case.faults, 1):
         meta = meta.assign(
             **fault_facts(fault, conditions.control.period, number),
@@ -109,14 +150,19 @@ def record_drawn(
     return meta
 
 
+def _generator(conditions: FieldConditions, number: int, outside: bool) -> np.random.Generator:
+    return np.random.default_rng([conditions.seed, number, 1 + outside])
+
+
 def _add_sensor_errors(
     conditions: FieldConditions, record: np.ndarray, rated: np.ndarray, generator: np.random.Generator
 ) -> None:
     """The currents draw first, so they are the same with and without voltages."""
     loudness = log_uniform(generator.spawn(1)[0], conditions.least_noise_share, 1)
+    voltages_end = record.shape[1] - len(ARMS) * conditions.circuit.submodules * conditions.commands
     for channels, offset, noise in (
         (slice(len(CURRENTS)), conditions.current_offset, conditions.current_noise),
-        (slice(len(CURRENTS), None), 0.0, conditions.voltage_noise),
+        (slice(len(CURRENTS), voltages_end), 0.0, conditions.voltage_noise),
     ):
         values = record[:, channels]
         offsets, noises = (np.float32(share * rated[channels]) for share in (offset, noise * loudness))

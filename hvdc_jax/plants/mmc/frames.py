@@ -29,6 +29,11 @@ _MOST_UNROLLED = 24
 _PHASE_LAG = (2 * np.pi / 3 * np.arange(3)).astype(np.float32).reshape(3, 1, 1)
 
 
+def submodule_index(count: int) -> np.ndarray:
+    """[submodule, 1, 1, 1, 1], from 0."""
+    return np.arange(count, dtype=np.float32).reshape(-1, 1, 1, 1, 1)
+
+
 def total(values: jax.Array, axes: int = 1) -> jax.Array:
     """The sum over the leading axes. XLA fuses additions with their neighbours, but not a reduction."""
     for _ in range(axes):
@@ -42,6 +47,11 @@ def total(values: jax.Array, axes: int = 1) -> jax.Array:
 def computed_once(values: jax.Array) -> jax.Array:
     """The same values. XLA repeats cheap work, which to it includes a cosine, for each use, but never a division."""
     return values / (0 * values + 1)
+
+
+def as_ones(mask: jax.Array) -> jax.Array:
+    """1 where it is true and 0 elsewhere, computed once. XLA vectorises a loop that writes floats, but not booleans."""
+    return computed_once(mask.astype(jnp.float32))
 
 
 class Frame(NamedTuple):

@@ -66,14 +66,17 @@ def no_fault(records: int) -> Fault:
     return Fault(arm=zeros, submodule=zeros, t1_open=zeros > 0, onset=zeros + NEVER)
 
 
-def circuit_of(link: Link, case: LinkCase) -> Circuit:
-    """The circuit of these records."""
+def circuit_of(link: Link, case: LinkCase, tick: jax.Array | int = 0) -> Circuit:
+    """The circuit of these records in one control period. A sub-module out of service has a bypass level of 0."""
     circuit = link.circuit.with_design(case.design)
-    if circuit.sound_ones_bypass or circuit.bypass_voltage is None:
+    has_outages = case.faults[0].kind is not None
+    if not has_outages and (circuit.sound_ones_bypass or circuit.bypass_voltage is None):
         return circuit
-    level = jnp.full((circuit.submodules, *ARM_AXES, 1), jnp.inf, jnp.float32)
+    own_level = jnp.inf if circuit.bypass_voltage is None else circuit.bypass_level
+    level = jnp.full((circuit.submodules, *ARM_AXES, 1), own_level if circuit.sound_ones_bypass else jnp.inf)
     for fault in case.faults:
-        level = jnp.where(fault.submodule_mask(circuit.submodules, fault.onset != NEVER), circuit.bypass_level, level)
+        faults_level = jnp.where(fault.has_struck(tick, "bypass", "short"), 0, own_level) if has_outages else own_level
+        level = jnp.where(fault.submodule_mask(circuit.submodules, fault.onset != NEVER), faults_level, level)
     return circuit.with_arrays(bypass_level=level)
 
 
@@ -104,7 +107,7 @@ def load_flow_state(link: Link, case: LinkCase, tick: jax.Array | int) -> LinkSt
     capacitors = (circuit.submodules, *ARM_AXES, records)
     return LinkState(
         CircuitState(
-            capacitor_voltage=jnp.broadcast_to(point.dc_voltage / circuit.submodules, capacitors),
+            capacitor_voltage=jnp.broadcast_to(point.dc_voltage / (circuit.submodules - circuit.spares), capacitors),
             arm_current=leg_current + SIDE_SIGN / 2 * Frame.at(angle).to_phases(active, reactive),
             cable_voltage=jnp.broadcast_to(point.dc_voltage, (circuit.cable_sections + 1, records)),
             cable_current=jnp.broadcast_to(dc_current, (circuit.cable_sections, records)),
@@ -117,7 +120,7 @@ def load_flow_state(link: Link, case: LinkCase, tick: jax.Array | int) -> LinkSt
             arm_shortfall=None if tuning.energy_bandwidth is None else jnp.zeros(capacitors[1:], jnp.float32),
         ),
         exposures=(Exposure.none(records),) * len(case.faults),
-        gates=None if case.scheme is None else jnp.zeros(capacitors, bool),
+        gates=None if case.scheme is None else jnp.zeros(capacitors, jnp.float32),
         insertion_index=None if case.scheme is None else jnp.full(capacitors[1:], 0.5, jnp.float32),
         blocked=None if case.trip is None else zeros > 0,
     )
@@ -125,7 +128,7 @@ def load_flow_state(link: Link, case: LinkCase, tick: jax.Array | int) -> LinkSt
 
 def run_period(link: Link, case: LinkCase, state: LinkState, tick: jax.Array) -> tuple[LinkState, jax.Array]:
     """One control period. Returns the state at its end and the gates that it held."""
-    circuit, time, steps = circuit_of(link, case), _seconds(link, tick), link.steps_per_period
+    circuit, time, steps = circuit_of(link, case, tick), _seconds(link, tick), link.steps_per_period
     sources = source_voltage(link, case, tick), source_voltage(link, case, tick + 1)
     point = case.point if case.disturbances is None else case.disturbances.orders(case.point, time)
     stiff = (case.parts or Parts()).stiff
@@ -142,8 +145,8 @@ def run_period(link: Link, case: LinkCase, state: LinkState, tick: jax.Array) ->
     else:
         assert state.gates is not None and state.insertion_index is not None
         index = jnp.where(tick % case.scheme.hold == 0, index, state.insertion_index)
-        gates = scheme_gates(circuit, case.scheme, index, measured, state.gates, time)
-        state = state._replace(gates=gates, insertion_index=index)
+        commands = scheme_gates(circuit, case.scheme, index, measured, state.gates, time)
+        state, gates = state._replace(gates=commands, insertion_index=index), commands > 0
 
     measured, exposed = advance(
         circuit, measured, gates, sources, case.faults, tick, link.step, steps, case.parts, emergency
@@ -158,13 +161,13 @@ def run(
     link: Link,
     case: LinkCase,
     state: LinkState,
-    measure: Callable[[CircuitState, jax.Array], Reading],
+    measure: Callable[[LinkState, jax.Array], Reading],
     samples: int,
     periods_per_sample: int = 1,
     first_tick: int = 0,
     lead: int = 0,
 ) -> tuple[LinkState, Reading]:
-    """Calls `measure(circuit state, tick)` at each sample. `state` is that of `lead` periods before the first.
+    """Calls `measure(state, tick)` at each sample. `state` is that of `lead` periods before the first.
 
     Returns the state at the last sample, and the stacked readings.
     """
@@ -172,7 +175,7 @@ def run(
     def sample(state: LinkState, tick: jax.Array) -> tuple[LinkState, Reading]:
         since = tick - jnp.where(tick == first_tick, lead, periods_per_sample)
         state = jax.lax.fori_loop(since, tick, lambda tick, state: run_period(link, case, state, tick)[0], state)
-        return state, measure(state.circuit, tick)
+        return state, measure(state, tick)
 
     return jax.lax.scan(sample, state, first_tick + periods_per_sample * jnp.arange(samples, dtype=jnp.int32))
 
@@ -195,7 +198,8 @@ def settle(link: Link, point: OperatingPoint, seconds: float) -> LinkState:
 def _settle(link: Link, point: OperatingPoint, periods: int) -> tuple[LinkState, dict[str, jax.Array]]:
     circuit = link.circuit
 
-    def deviations(state: CircuitState, tick: jax.Array) -> dict[str, jax.Array]:
+    def deviations(link_state: LinkState, tick: jax.Array) -> dict[str, jax.Array]:
+        state = link_state.circuit
         current = Frame.at(source_angle(link, point, tick)).to_dq(ac_current(state.arm_current))
         active, reactive = ac_power((jnp.float32(circuit.peak_phase_voltage), jnp.float32(0)), current)
         return {

@@ -9,10 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from hvdc_jax.plants.mmc.circuit import CircuitState, is_bypassed
-from hvdc_jax.plants.mmc.frames import SIDE_SIGN, Value, computed_once, total
+from hvdc_jax.plants.mmc.frames import SIDE_SIGN, Value, as_ones, computed_once, submodule_index, total
 from hvdc_jax.plants.mmc.parameters import Circuit
 
 _MOST_COMPARED = 24  # With more sub-modules, comparing each with every other costs more than a search.
+_GRADE_BITS = 12
 _MOST_IN_ONE_PASS = 64  # A count is unrolled so that it is one pass, but a longer one is no longer vectorised.
 
 
@@ -35,19 +36,24 @@ def nearest_level_gates(insertion_index: jax.Array, capacitor_voltage: jax.Array
 def scheme_gates(
     circuit: Circuit, scheme: Scheme, insertion_index: jax.Array, measured: CircuitState, last: jax.Array, time: Value
 ) -> jax.Array:
-    """The gates under each record's own scheme, given the `last` ones. A bypassed sub-module is passed over."""
+    """The gates, 1 or 0, under each record's scheme, given the `last` ones. A bypassed sub-module is passed over."""
     count, voltage = circuit.submodules, measured.capacitor_voltage
-    place = np.arange(count, dtype=np.float32).reshape(-1, 1, 1, 1, 1) / count
-    cycles = scheme.carrier_frequency * time + place + (SIDE_SIGN < 0) * scheme.lower_shift
-    carriers = 2 * jnp.abs(cycles - jnp.round(cycles))
-    crossed = total((insertion_index > carriers).astype(jnp.float32))
+    # Triangular carriers from 0 to 1, evenly spread over a period. The first is `phase` of a period past its trough.
+    phase = computed_once((scheme.carrier_frequency * time + (SIDE_SIGN < 0) * scheme.lower_shift) % 1)
+    place = submodule_index(count) / count
+    carriers = 1 - jnp.abs(2 * jnp.abs(phase + place - 1) - 1)
+    # Those under the index lie within half of it from their trough, so they can be counted without looking at each.
+    insertion_index = computed_once(insertion_index)
+    reach = jnp.clip(insertion_index, 0, 1) / 2
+    crossed = jnp.floor(count * (reach - phase)) - jnp.floor(count * (-reach - phase))
+    crossed = jnp.where(insertion_index >= 1, count, crossed)
     level = jnp.where(scheme.carrier_frequency > 0, crossed, jnp.round(count * insertion_index))
     # How much the arm's current, were it let in, would take each capacitor further from the others.
-    harm = (voltage - total(voltage) / count) * jnp.where(measured.arm_current > 0, 1, -1) / circuit.submodule_voltage
+    harm = (voltage - total(voltage) / count) * (jnp.where(measured.arm_current > 0, 1, -1) / circuit.submodule_voltage)
     bypassed = is_bypassed(circuit, voltage)
     by_rank = first_in_order(jnp.where(bypassed, 1.0, harm - scheme.band * last), level)
     by_carrier = insertion_index - scheme.carrier_gain * harm > carriers
-    return jnp.where(scheme.carrier_gain > 0, by_carrier, by_rank) & ~bypassed
+    return as_ones(jnp.where(scheme.carrier_gain > 0, by_carrier, by_rank) & ~bypassed)
 
 
 def first_in_order(order: jax.Array, level: jax.Array) -> jax.Array:
@@ -74,17 +80,19 @@ def _by_halving(order: jax.Array, level: jax.Array) -> jax.Array:
     """Finds, bit by bit, the cut that `level` lie under. Values closer than 1/4096 of their spread count as equal."""
     index_bits = (len(order) - 1).bit_length()
     low, high = order.min(axis=0), order.max(axis=0)
-    grade = ((order - low) * (4095 / jnp.maximum(high - low, 1e-20))).astype(jnp.int32)
-    key = grade << index_bits | np.arange(len(order), dtype=np.int32).reshape(-1, 1, 1, 1, 1)
-    bits = 12 + index_bits
+    grade = jnp.floor((order - low) * ((2**_GRADE_BITS - 1) / jnp.maximum(high - low, 1e-20)))
+    # Whole numbers that all differ. They are floats, since the conversion to integers is slow.
+    key = grade * 2**index_bits + submodule_index(len(order))
     groups = -(-len(key) // _MOST_IN_ONE_PASS)
+    *starts, last_start = range(0, len(key), groups)
     padding = [(0, -len(key) % groups)] + [(0, 0)] * level.ndim
-    grouped = jnp.pad(key, padding, constant_values=np.iinfo(np.int32).max).reshape(-1, groups, *level.shape)
+    last_part = jnp.pad(key[last_start:], padding, constant_values=np.inf)
 
-    def halve(done: jax.Array, cut: jax.Array) -> jax.Array:
-        trial = cut | 1 << bits - done
-        counts = functools.reduce(operator.add, ((row < trial).astype(jnp.float32) for row in grouped))
+    def halve(cut: jax.Array, bit: jax.Array) -> tuple[jax.Array, None]:
+        parts = [*(key[start : start + groups] for start in starts), last_part]
+        counts = functools.reduce(operator.add, ((part < cut + bit).astype(jnp.float32) for part in parts))
         under = counts[0] if groups == 1 else total(computed_once(counts))
-        return jnp.where(under <= level, trial, cut)
+        return jnp.where(under <= level, cut + bit, cut), None
 
-    return key < jax.lax.fori_loop(0, bits + 1, halve, jnp.zeros(level.shape, jnp.int32))
+    bits = 2 ** np.arange(_GRADE_BITS + index_bits, -1, -1, dtype=np.float32)
+    return key < jax.lax.scan(halve, jnp.zeros(level.shape, jnp.float32), bits)[0]

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hvdc_jax.plants.mmc.frames import ARM_AXES, Array, total
+from hvdc_jax.plants.mmc.frames import ARM_AXES, Array, computed_once, submodule_index, total
 
 NEVER = np.iinfo(np.int32).max
 _ARM_INDEX = np.arange(np.prod(ARM_AXES), dtype=np.int32).reshape(*ARM_AXES, 1)
@@ -20,13 +20,21 @@ _ARM_INDEX = np.arange(np.prod(ARM_AXES), dtype=np.int32).reshape(*ARM_AXES, 1)
 _PASSES = 3
 
 
+FAULT_KINDS = ("open_switch", "bypass", "short")  # A short also empties the capacitor.
+
+
 class Fault(NamedTuple):
-    """One switch that stays open for good. Each field is [record]."""
+    """One sub-module that fails for good, by default with an open switch. Each field is [record]."""
 
     arm: Array  # A flat index into [side, phase, terminal].
     submodule: Array
     t1_open: Array  # T1 inserts the capacitor. If false, the open switch is T2, which bypasses it.
     onset: Array  # In control periods, and negative before the record; NEVER in a record without this fault.
+    kind: Array | None = None  # An index into FAULT_KINDS. None leaves all but open switches out of the program.
+
+    def has_struck(self, tick: jax.Array | int, *kinds: str) -> Array:
+        """[record]: whether it is of one of these kinds, and there in this control period."""
+        return jnp.isin(jnp.asarray(self.kind), np.array([*map(FAULT_KINDS.index, kinds)])) & (tick >= self.onset)
 
     @property
     def arm_mask(self) -> Array:
@@ -40,8 +48,8 @@ class Fault(NamedTuple):
 
     def submodule_mask(self, submodules: int, only: Array) -> Array:
         """[submodule, side, phase, terminal, record]: true for the faulty sub-module, in `only` these records."""
-        places = np.arange(submodules * _ARM_INDEX.size, dtype=np.int32).reshape(-1, *ARM_AXES, 1)
-        return places == jnp.where(only, self.place, -1)
+        in_each_arm = computed_once(jnp.where(self.arm_mask & only, self.submodule, -1).astype(jnp.float32))
+        return submodule_index(submodules) == in_each_arm
 
     def in_arm(self, values: jax.Array) -> jax.Array:
         """[record]: the faulty arm's among the values of all arms."""

@@ -27,6 +27,7 @@ class Circuit:
     """Two equal converters and the cable between them."""
 
     submodules: int = 9  # Half-bridges in each arm.
+    spares: int = 0  # Those of them that the DC voltage does not need. All take their turn.
     capacitance: float = 1000e-6  # Of each sub-module.
     arm_inductance: float = 50e-3
     arm_resistance: float = 0.5  # The reactor and the conducting semiconductors.
@@ -47,12 +48,18 @@ class Circuit:
 
     def __post_init__(self) -> None:
         lossless = ("arm_resistance", "transformer_resistance", "cable_resistance_per_km")
-        check_fields(self, may_be_zero=(*lossless, "transformer_inductance", "bypass_level"))
+        check_fields(self, may_be_zero=(*lossless, "transformer_inductance", "bypass_level", "spares"))
+        require(self.spares < self.submodules, f"spares must be fewer than the {self.submodules} submodules.")
         require(not 0 < self.bypass_level <= 1, f"bypass_level must be 0 or above 1, not {self.bypass_level}.")
 
     @property
     def submodule_voltage(self) -> float:
-        return self.dc_voltage / self.submodules
+        return self.dc_voltage / (self.submodules - self.spares)
+
+    @property
+    def headroom(self) -> float:
+        """The sum of an arm's capacitor voltages over the DC voltage."""
+        return self.submodules / (self.submodules - self.spares)
 
     @property
     def rated_arm_current(self) -> float:
@@ -117,7 +124,8 @@ class Circuit:
 
     def with_submodules(self, count: int) -> "Circuit":
         """The same stored energy in another count of sub-modules."""
-        return dataclasses.replace(self, submodules=count, capacitance=self.capacitance * count / self.submodules)
+        spares, capacitance = self.spares * count // self.submodules, self.capacitance * count / self.submodules
+        return dataclasses.replace(self, submodules=count, spares=spares, capacitance=capacitance)
 
     def with_design(self, design: Design | None) -> "Circuit":
         """The circuit of one record, or of a batch if the design holds arrays."""

@@ -1,6 +1,7 @@
 """What the scenarios share: from cases to the signals and facts of one terminal of each."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
@@ -12,12 +13,20 @@ import numpy as np
 import pandas as pd
 
 from hvdc_jax.data.dataset import Dataset
-from hvdc_jax.data.mmc_names import ARMS, CURRENTS, TERMINAL_VOLTAGES, capacitor_channel
+from hvdc_jax.data.mmc_names import (
+    ARMS,
+    CURRENTS,
+    SUMMARIES,
+    TERMINAL_VOLTAGES,
+    capacitor_channel,
+    command_channel,
+    summary_channel,
+)
 from hvdc_jax.errors import listed, require
 from hvdc_jax.plants.batches import in_batches
 from hvdc_jax.plants.fields import whole_ratio
-from hvdc_jax.plants.mmc.circuit import CircuitState, ac_current, dc_voltage, is_bypassed
-from hvdc_jax.plants.mmc.frames import PHASES, Array
+from hvdc_jax.plants.mmc.circuit import ac_current, dc_voltage, is_bypassed
+from hvdc_jax.plants.mmc.frames import PHASES, Array, total
 from hvdc_jax.plants.mmc.link import Link, LinkCase, LinkState, circuit_of, load_flow_state, run, source_voltage
 from hvdc_jax.plants.mmc.open_switch import NEVER, Exposure
 from hvdc_jax.plants.mmc.parameters import Circuit, Control
@@ -25,7 +34,7 @@ from hvdc_jax.plants.protocol import Scenario
 from hvdc_jax.runtime import require_memory
 
 # On a CPU a batch should fill the vector lanes and stay in the cache; an accelerator wants far more.
-_CPU_BATCH, _LARGE_CPU_BATCH, _ACCELERATOR_BATCH = 64, 32, 1024
+_CPU_BATCH, _LARGE_CPU_BATCH, _ACCELERATOR_BATCH = 64, 16, 1024
 _MOST_SUBMODULES_IN_CPU_BATCH = 32
 
 Tree = TypeVar("Tree")
@@ -59,6 +68,8 @@ class LinkRecorder(NamedTuple):
     settling_periods: int
     capacitor_voltages: bool
     terminal_voltages: bool
+    arm_summaries: bool = False
+    commands: bool = False
 
     @classmethod
     def of(cls, scenario: LinkScenario) -> "LinkRecorder":
@@ -93,22 +104,27 @@ class LinkRecorder(NamedTuple):
     @property
     def channels(self) -> dict[str, str]:
         """Names and units."""
-        numbers = range(1, self.link.circuit.submodules + 1) if self.capacitor_voltages else ()
-        capacitors = [capacitor_channel(arm, number) for arm in range(len(ARMS)) for number in numbers]
-        voltages = [*capacitors, *TERMINAL_VOLTAGES * self.terminal_voltages]
-        return dict.fromkeys(CURRENTS, "kA") | dict.fromkeys(voltages, "kV")
+        places = list(itertools.product(range(len(ARMS)), range(1, self.link.circuit.submodules + 1)))
+        capacitors = [capacitor_channel(*place) for place in places * self.capacitor_voltages]
+        summaries = [summary_channel(arm, name) for arm in range(len(ARMS)) for name in SUMMARIES * self.arm_summaries]
+        voltages = [*capacitors, *summaries, *TERMINAL_VOLTAGES * self.terminal_voltages]
+        commands = [command_channel(*place) for place in places * self.commands]
+        return dict.fromkeys(CURRENTS, "kA") | dict.fromkeys(voltages, "kV") | dict.fromkeys(commands, "")
 
     def rated_values(self, circuit: Circuit) -> np.ndarray:
         """[channel], in the channels' units: the RMS arm current, and each voltage's rating, RMS for a phase."""
-        capacitors = [circuit.submodule_voltage] * (len(ARMS) * circuit.submodules * self.capacitor_voltages)
+        in_arm = circuit.submodules * self.capacitor_voltages + len(SUMMARIES) * self.arm_summaries
+        capacitors = [circuit.submodule_voltage] * (len(ARMS) * in_arm)
         terminal = [*[circuit.ac_voltage / math.sqrt(3)] * len(PHASES), circuit.dc_voltage] * self.terminal_voltages
-        return np.array([*[circuit.rated_arm_current] * len(CURRENTS), *capacitors, *terminal]) / 1e3
+        measured = np.array([*[circuit.rated_arm_current] * len(CURRENTS), *capacitors, *terminal]) / 1e3
+        return np.r_[measured, np.ones(len(ARMS) * circuit.submodules * self.commands)]
 
     def blank(self, records: int, rate: float | None = None) -> np.ndarray:
         """Room for the signals, at the recorder's rate or a lower one."""
         samples = int((self.samples - 1) * (rate or self.sample_rate) / self.sample_rate + 1e-6) + 1
         # A batch is held a few times over: on the device, turned round, and with its sensors' errors.
-        size = 4 * len(self.channels) * (records * samples + 4 * min(max(records, 64), 128) * self.samples)
+        batches = min(-(-records // self.batch_size), jax.local_device_count())
+        size = 4 * len(self.channels) * (records * samples + 4 * batches * self.batch_size * self.samples)
         require_memory(size, f"Simulating {records} records", "Simulate fewer or shorter ones.")
         return np.empty((records, samples, len(self.channels)), np.float32)
 
@@ -154,9 +170,10 @@ def record_all(
             " check the circuit and control values.",
         )
         first, periods, stray_charge = np.stack(exposures, axis=1, dtype=float)
+        signals = np.empty((len(is_sound), recorder.samples, len(recorder.channels)), np.float32)
         yield Recorded(
             rows,
-            np.transpose(readings, (2, 0, 1)),
+            np.concatenate([np.transpose(part, (2, 0, 1)) for part in readings], axis=2, out=signals),
             np.where(first < NEVER, first * recorder.link.step, np.nan).round(12),
             (periods * recorder.link.control.period).round(12),
             stray_charge,
@@ -173,34 +190,59 @@ def _narrowed(values: np.ndarray) -> np.ndarray:
     return values.astype({"f": np.float32, "i": np.int32}.get(values.dtype.kind, values.dtype))
 
 
-def _record(recorder: LinkRecorder, inputs: _Inputs) -> tuple[Array, list[Exposure], Array, Array]:
-    """[time, channel, record] in kA and kV; each fault's exposure and samples before a bypass; if all is finite."""
+def _record(recorder: LinkRecorder, inputs: _Inputs) -> tuple[list[jax.Array], list[Exposure], Array, Array]:
+    """[time, channel, record] readings and commands; each fault's exposure and samples in service; if all is finite."""
     (case, at_grid, start), link = inputs, recorder.link
     circuit, further = circuit_of(link, case), case.faults[1:]
 
     def at_terminal(values: jax.Array) -> jax.Array:
         return jnp.where(at_grid, values[..., 1, :], values[..., 0, :])
 
-    def measure(state: CircuitState, tick: jax.Array) -> tuple[jax.Array, jax.Array]:
-        arms = at_terminal(state.arm_current)
+    def as_channels(values: jax.Array) -> jax.Array:
+        """[channel, record] of [item, side, phase, terminal, record] values, arm by arm."""
+        return jnp.moveaxis(at_terminal(values), 0, 2).reshape(-1, len(at_grid))
+
+    def measure(link_state: LinkState, tick: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array | None]:
+        state = link_state.circuit
+        arms, voltages = at_terminal(state.arm_current), state.capacitor_voltage
+        out_of_service = jnp.broadcast_to(is_bypassed(circuit_of(link, case, tick), voltages), voltages.shape)
         rows = [ac_current(arms), arms]
         if recorder.capacitor_voltages:
-            rows.append(jnp.moveaxis(at_terminal(state.capacitor_voltage), 0, 2))
+            rows.append(as_channels(voltages))
+        if recorder.arm_summaries:
+            rows.append(as_channels(_summaries(voltages, ~out_of_service)))
         if recorder.terminal_voltages:
             rows += [at_terminal(source_voltage(link, case, tick)), at_terminal(dc_voltage(state.cable_voltage))]
-        return jnp.concatenate([row.reshape(-1, row.shape[-1]) for row in rows]) / 1e3, bypassed(state)
+        readings = jnp.concatenate([row.reshape(-1, row.shape[-1]) for row in rows]) / 1e3
+        return readings, bypassed(out_of_service), as_channels(last_gates(link_state)) if recorder.commands else None
 
-    def bypassed(state: CircuitState) -> jax.Array:
-        others = jnp.where(is_bypassed(circuit, state.capacitor_voltage), jnp.ones_like(state.capacitor_voltage), 0)
-        own = [fault.in_submodule(others) * (fault.onset != NEVER) for fault in further]
-        for fault in further:
-            others = jnp.where(fault.submodule_mask(circuit.submodules, fault.onset != NEVER), 0, others)
-        return jnp.stack([at_terminal(others).max(axis=(0, 1, 2)), *own]) > 0
+    def last_gates(state: LinkState) -> jax.Array:
+        assert state.gates is not None
+        return (state.gates > 0) & (True if state.blocked is None else ~state.blocked)
+
+    def bypassed(out_of_service: jax.Array) -> jax.Array:
+        own = [fault.in_submodule(out_of_service) & (fault.onset != NEVER) for fault in case.faults]
+        if circuit.sound_ones_bypass:
+            for fault in further:
+                out_of_service &= ~fault.submodule_mask(circuit.submodules, fault.onset != NEVER)
+            own[0] = at_terminal(out_of_service.astype(jnp.float32)).max(axis=(0, 1, 2)) > 0
+        return jnp.stack(own)
 
     lead = recorder.settling_periods if start is None else 0
     start = start or load_flow_state(link, case, -lead)
-    end, (readings, bypass) = run(link, case, start, measure, recorder.samples, recorder.periods_per_sample, 0, lead)
+    end, (readings, bypass, gates) = run(
+        link, case, start, measure, recorder.samples, recorder.periods_per_sample, 0, lead
+    )
+    if gates is not None:  # A sample's commands are those of the period after it. The last sample repeats its own.
+        gates = jnp.concatenate([gates[1:], gates[-1:]])
     rated_charge = circuit.capacitance * circuit.submodule_voltage
     exposures = [one._replace(stray_charge=one.stray_charge / rated_charge) for one in end.exposures]
     is_sound = jnp.isfinite(end.circuit.capacitor_voltage).all(axis=(0, 1, 2, 3))
-    return readings, exposures, jnp.sum(~bypass, axis=0), is_sound
+    return [readings] if gates is None else [readings, gates], exposures, jnp.sum(~bypass, axis=0), is_sound
+
+
+def _summaries(voltages: jax.Array, in_service: jax.Array) -> jax.Array:
+    """The `SUMMARIES` along the leading axis. An arm with nothing in service gives zeros."""
+    highest = jnp.where(in_service, voltages, 0)
+    lowest = jnp.minimum(jnp.where(in_service, voltages, jnp.inf).min(axis=0), highest.max(axis=0))
+    return jnp.stack([highest.max(axis=0), lowest, total(highest) / jnp.maximum(total(in_service * 1.0), 1)])
