@@ -28,8 +28,7 @@ class Finding:
     time: float
     confidence: float
     label: Label
-    details: OPEN_SWITCH, BYPASS, SENSOR = "open_switch", "bypass", "sensor"  # Kinds of finding.
-Details = dataclasses.field(default_factory=dict, hash=False)
+    details: Details = dataclasses.field(default_factory=dict, hash=False)
 
     @property
     def arm(self) -> Label | None:
@@ -81,8 +80,7 @@ class Verdict:
     end: float
     signals: np.ndarray = dataclasses.field(repr=False, compare=False)
     signals_start: float = dataclasses.field(repr=False, compare=False)
-    details: OPEN_SWITCH, BYPASS, SENSOR = "open_switch", "bypass", "sensor"  # Kinds of finding.
-Details = dataclasses.field(default_factory=dict, hash=False)
+    details: Details = dataclasses.field(default_factory=dict, hash=False)
     findings: tuple[Finding, ...] = ()
     not_checked: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
@@ -97,7 +95,12 @@ Details = dataclasses.field(default_factory=dict, hash=False)
         ordered = tuple(sorted(findings, key=lambda finding: finding.time))
         leading = next((finding for finding in ordered if finding.kind == OPEN_SWITCH), ordered[0])
         verdict = dataclasses.replace(
-            self, label=leading.label, confidence=leading.confidence, reason="", details=leading.details, findings=ordered
+            self,
+            label=leading.label,
+            confidence=leading.confidence,
+            reason="",
+            details=leading.details,
+            findings=ordered,
         )
         if self.known and leading.label == self.label:
             return verdict
