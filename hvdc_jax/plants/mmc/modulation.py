@@ -48,9 +48,11 @@ def scheme_gates(
     crossed = jnp.floor(count * (reach - phase)) - jnp.floor(count * (-reach - phase))
     crossed = jnp.where(insertion_index >= 1, count, crossed)
     level = jnp.where(scheme.carrier_frequency > 0, crossed, jnp.round(count * insertion_index))
-    # How much the arm's current, were it let in, would take each capacitor further from the others.
-    harm = (voltage - total(voltage) / count) * (jnp.where(measured.arm_current > 0, 1, -1) / circuit.submodule_voltage)
     bypassed = is_bypassed(circuit, voltage)
+    in_service = jnp.where(bypassed, 0, jnp.ones_like(voltage))
+    mean = computed_once(total(in_service * voltage) / jnp.maximum(total(in_service), 1))
+    # How much the arm's current, were it let in, would take each capacitor further from the others.
+    harm = (voltage - mean) * (jnp.where(measured.arm_current > 0, 1, -1) / circuit.submodule_voltage)
     by_rank = first_in_order(jnp.where(bypassed, 1.0, harm - scheme.band * last), level)
     by_carrier = insertion_index - scheme.carrier_gain * harm > carriers
     return as_ones(jnp.where(scheme.carrier_gain > 0, by_carrier, by_rank) & ~bypassed)
