@@ -160,6 +160,8 @@ def advance(
         voltage = fault.in_submodule(state.capacitor_voltage)
         is_open = (tick >= fault.onset) & fault.in_submodule(jnp.broadcast_to(in_service, gates.shape))
         in_use = is_open & (fault.in_submodule(gates) == fault.t1_open)
+        if emergency is not None:  # Once all IGBTs are off, an open one is like the rest.
+            in_use &= ~fault.in_submodule(jnp.broadcast_to(emergency.blocked, gates.shape))
         elastance = fault.in_submodule(jnp.broadcast_to(own_elastance, gates.shape))
         response = step * inductors.slope(jnp.asarray(fault.arm_mask, jnp.float32), 0.0)
         return Diodes(fault, in_use, voltage, elastance, response)

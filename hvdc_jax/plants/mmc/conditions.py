@@ -46,6 +46,8 @@ class FieldConditions(LinkScenario):
     older_fault_share: float = 0.0  # The chance that the first fault strikes before the record begins.
     disturbed_share: float = 1 / 3  # The chance of a disturbance in each interval.
     disturbance_interval: float = 2.0
+    unearthed_share: float = 0.0  # Of the outside AC faults of two phases: those that do not touch earth.
+    trip_share: float = 0.0  # Of the other records: those in which the terminal blocks, and then loses its AC supply.
     gain_error: float = 0.01  # Of every sensor, at most.
     current_offset: float = 0.01  # Of the rated arm current, at most.
     current_noise: float = 0.01  # Of the rated arm current, RMS.

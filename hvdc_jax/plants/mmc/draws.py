@@ -22,6 +22,7 @@ from hvdc_jax.plants.mmc.parameters import Design
 
 _DISTURBANCES = ("power_step", "power_ramp", "balanced_sag", "unbalanced_sag", "dc_voltage_step")
 _MOST_POWER_CHANGE, _DEEPEST_SAG, _DC_STEP = 0.5, 0.5, 0.05
+_TRIP_DELAYS = (1.0, 1.5), (4.0, 3.0)  # The least and the most cycles from a fault to blocking, and on to the opening.
 
 
 def draw(
@@ -64,6 +65,11 @@ def draw(
     trip = None
     if outside:
         disturbances, trip = _outside(scenario, generator, outside, terminal, int(fault.onset))
+        if scenario.unearthed_share:
+            is_unearthed = np.count_nonzero(disturbances.sag) == 2 and for_control.random() < scenario.unearthed_share
+            disturbances = disturbances._replace(unearthed=np.array([float(is_unearthed)]))
+    elif scenario.trip_share:
+        trip = _protection(scenario, for_control, terminal, int(fault.onset))
     start = float(disturbances.start[0])
     facts = {
         "terminal": TERMINALS[terminal],
@@ -80,6 +86,7 @@ def draw(
         "dc_side": "stiff" if stiff else "weak",
         "event": outside or (names[0] if len(names) == 1 else "several"),
         "event_time": start if outside or names[0] != "none" else math.nan,
+        **_event_facts(scenario, disturbances, trip, terminal),
     }
     return LinkCase(point, tuple(faults), parts, tuning, scheme, disturbances, trip, design), facts
 
@@ -108,7 +115,7 @@ def _disturbances(
         events.append((start, rise, end, change, dc_change, sag))
         names.append(name)
         power, dc_offset = power + change, dc_offset + dc_change
-    return Disturbances._make(map(np.array, zip(*events, strict=True))), names
+    return Disturbances._make([*map(np.array, zip(*events, strict=True)), None]), names
 
 
 def _sag(generator: np.random.Generator, depth: float, balanced: bool, terminal: int) -> np.ndarray:
@@ -132,5 +139,34 @@ def _outside(
         generator.integers(circuit.cable_sections + 1),
         log_uniform(generator, 0.1, 100) * circuit.impedance_scale,
         tick if name == "dc_pole_fault" and not joins_poles else NEVER,
+        None,
     ]
-    return Disturbances._make(np.array([value]) for value in event), Trip._make(values)
+    return Disturbances._make([*(np.array([value]) for value in event), None]), Trip._make(values)
+
+
+def _protection(scenario: FieldConditions, generator: np.random.Generator, terminal: int, tick: int) -> Trip:
+    """With the chance `trip_share`, the terminal blocks some cycles after `tick`, and its breaker opens after that."""
+    cycle = 1 / (scenario.circuit.frequency * scenario.control.period)
+    trips = (np.arange(len(TERMINALS)) == terminal) & (generator.random() < scenario.trip_share)
+    times = tick + np.cumsum(cycle * generator.uniform(*_TRIP_DELAYS)).round().astype(int)
+    block, opening = (np.where(trips, time, NEVER) for time in times)
+    return Trip._make([block, NEVER, 0, 1.0, NEVER, opening])
+
+
+def _event_facts(
+    scenario: FieldConditions, disturbances: Disturbances, trip: Trip | None, terminal: int
+) -> dict[str, object]:
+    """The first disturbance's sag at the recorded terminal, the kind of DC fault, and the breaker's opening."""
+    sag = np.asarray(disturbances.sag)[0, :, terminal]
+    retained = 1 - sag.max()
+    if disturbances.unearthed is not None and disturbances.unearthed[0]:
+        retained = math.hypot(1 / 2, retained * math.sqrt(3) / 2)
+    opening = NEVER if trip is None or trip.opening is None else int(trip.opening[terminal])
+    is_short, is_earthed = (trip is not None and getattr(trip, name) != NEVER for name in ("short", "earth"))
+    return {
+        "sag_phases": "".join(np.compress(sag > 0, list("abc"))) or "none",
+        "sag_retained": retained,
+        "sag_end": float(disturbances.end[0]) if sag.any() else math.nan,
+        "dc_fault": "pole_to_pole" if is_short else "pole_to_earth" if is_earthed else "none",
+        "opening_time": math.nan if opening == NEVER else opening * scenario.control.period,
+    }

@@ -8,7 +8,7 @@ import numpy as np
 
 from hvdc_jax.plants.mmc.circuit import CircuitState, Emergency
 from hvdc_jax.plants.mmc.control import OperatingPoint
-from hvdc_jax.plants.mmc.frames import total
+from hvdc_jax.plants.mmc.frames import Array, total
 from hvdc_jax.plants.mmc.parameters import Circuit
 
 _BLOCKING_CURRENT = 3.5  # Times the rated arm current, which is about twice its peak.
@@ -23,6 +23,7 @@ class Disturbances(NamedTuple):
     power: jax.Array  # W
     dc_voltage: jax.Array  # V
     sag: jax.Array  # [event, phase, terminal, record]: the share that each source voltage loses.
+    unearthed: Array | None = None  # 1 where two phases sag towards each other, and not towards earth.
 
     def in_force(self, time: jax.Array) -> jax.Array:
         """[event, record], from 0 to 1."""
@@ -35,19 +36,24 @@ class Disturbances(NamedTuple):
             power=point.power + total(share * self.power), dc_voltage=point.dc_voltage + total(share * self.dc_voltage)
         )
 
-    def retained(self, time: jax.Array) -> jax.Array:
-        """[phase, terminal, record]: the share of each source voltage that is left."""
-        return 1 - total(self.in_force(time)[:, None, None] * self.sag)
+    def sagged(self, voltage: jax.Array, time: jax.Array) -> jax.Array:
+        """What is left of the [phase, terminal, record] source voltages."""
+        sag = self.in_force(time)[:, None, None] * self.sag
+        if self.unearthed is None:
+            return voltage * (1 - total(sag))
+        midpoint = jnp.sum(jnp.where(self.sag > 0, voltage, 0), axis=1, keepdims=True) / 2
+        return voltage * (1 - total(sag)) + total(sag * midpoint * self.unearthed[:, None, None])
 
 
 class Trip(NamedTuple):
-    """A DC fault or an order to block, and the overcurrent protection. Times are in control periods, or NEVER."""
+    """A DC fault, orders to block and trip, and the overcurrent protection. Times are in control periods, or NEVER."""
 
     block: jax.Array  # [terminal, record]
     short: jax.Array  # [record]: when the poles are joined.
     short_node: jax.Array
     short_resistance: jax.Array
     earth: jax.Array  # [record]: when one pole is earthed.
+    opening: jax.Array | None = None  # [terminal, record]: when a blocked terminal's AC supply is switched off.
 
     def strike(
         self, circuit: Circuit, state: CircuitState, blocked: jax.Array, tick: jax.Array

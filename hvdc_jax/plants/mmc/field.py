@@ -135,7 +135,9 @@ def record_drawn(
     at_grid = (meta["terminal"] == "grid").to_numpy()
     case = case._replace(faults=placed(case.faults, labels, at_grid))
     outcomes = {name: np.empty((len(case.faults), len(rows))) for name in _OUTCOMES}
+    block_time = np.empty(len(rows))
     for batch in record_all(recorder, case, at_grid):
+        block_time[batch.rows] = batch.block_time
         for name, values in outcomes.items():
             values[:, batch.rows] = getattr(batch, name)
         for record, generator, design in zip(batch.signals, generators[batch.rows], designs[batch.rows], strict=True):
@@ -147,7 +149,7 @@ def record_drawn(
             **fault_facts(fault, conditions.control.period, number),
             **{fault_column(name, number): values[number - 1] for name, values in outcomes.items()},
         )
-    return meta
+    return meta.assign(block_time=block_time)
 
 
 def _generator(conditions: FieldConditions, number: int, outside: bool) -> np.random.Generator:

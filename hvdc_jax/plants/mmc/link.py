@@ -90,7 +90,11 @@ def source_voltage(link: Link, case: LinkCase, tick: jax.Array | int) -> jax.Arr
     """[phase, terminal, record]: the voltages of the AC sources."""
     peak = link.circuit.with_design(case.design).peak_phase_voltage
     voltage = peak * Frame.at(source_angle(link, case.point, tick)).cos
-    return voltage if case.disturbances is None else voltage * case.disturbances.retained(_seconds(link, tick))
+    if case.disturbances is not None:
+        voltage = case.disturbances.sagged(voltage, _seconds(link, tick))
+    if case.trip is not None and case.trip.opening is not None:
+        voltage *= tick < case.trip.opening
+    return voltage
 
 
 def load_flow_state(link: Link, case: LinkCase, tick: jax.Array | int) -> LinkState:

@@ -140,7 +140,7 @@ class LinkRecorder(NamedTuple):
 class Recorded(NamedTuple):
     """Some records, without sensor errors. Times are in seconds, and NaN for what did not happen.
 
-    The last four are [fault, record].
+    The four after the signals are [fault, record].
     """
 
     rows: slice
@@ -150,6 +150,7 @@ class Recorded(NamedTuple):
     stray_charge: np.ndarray  # As a share of the capacitor's rated charge.
     # When the fault's sub-module shorted itself out. The first fault also answers for the terminal's sound ones.
     bypass: np.ndarray
+    block_time: np.ndarray  # [record]
 
 
 def record_all(
@@ -163,7 +164,7 @@ def record_all(
         return jax.tree.map(lambda x: x[..., numbers], inputs)
 
     batches = in_batches(_record, recorder, inputs_of, len(at_grid), recorder.batch_size, record_axis=-1)
-    for rows, (readings, exposures, bypass, is_sound) in batches:
+    for rows, (readings, exposures, counts, is_sound) in batches:
         require(
             is_sound.all(),
             f"The simulation diverged in records {listed(rows.start + np.flatnonzero(~is_sound))}. Shorten step, or"
@@ -171,13 +172,15 @@ def record_all(
         )
         first, periods, stray_charge = np.stack(exposures, axis=1, dtype=float)
         signals = np.empty((len(is_sound), recorder.samples, len(recorder.channels)), np.float32)
+        *bypass, block_time = np.where(counts < recorder.samples, counts / recorder.sample_rate, np.nan).round(12)
         yield Recorded(
             rows,
             np.concatenate([np.transpose(part, (2, 0, 1)) for part in readings], axis=2, out=signals),
             np.where(first < NEVER, first * recorder.link.step, np.nan).round(12),
             (periods * recorder.link.control.period).round(12),
             stray_charge,
-            np.where(bypass < recorder.samples, bypass / recorder.sample_rate, np.nan).round(12),
+            np.array(bypass),
+            block_time,
         )
 
 
@@ -191,7 +194,10 @@ def _narrowed(values: np.ndarray) -> np.ndarray:
 
 
 def _record(recorder: LinkRecorder, inputs: _Inputs) -> tuple[list[jax.Array], list[Exposure], Array, Array]:
-    """[time, channel, record] readings and commands; each fault's exposure and samples in service; if all is finite."""
+    """[time, channel, record] readings and commands; each fault's exposure; counts of samples; if all is finite.
+
+    The counts are of the samples before each fault's bypass, and then of those before the terminal blocks.
+    """
     (case, at_grid, start), link = inputs, recorder.link
     circuit, further = circuit_of(link, case), case.faults[1:]
 
@@ -214,7 +220,9 @@ def _record(recorder: LinkRecorder, inputs: _Inputs) -> tuple[list[jax.Array], l
         if recorder.terminal_voltages:
             rows += [at_terminal(source_voltage(link, case, tick)), at_terminal(dc_voltage(state.cable_voltage))]
         readings = jnp.concatenate([row.reshape(-1, row.shape[-1]) for row in rows]) / 1e3
-        return readings, bypassed(out_of_service), as_channels(last_gates(link_state)) if recorder.commands else None
+        blocked = jnp.zeros_like(at_grid) if link_state.blocked is None else at_terminal(link_state.blocked)
+        is_out = jnp.vstack([bypassed(out_of_service), blocked])
+        return readings, is_out, as_channels(last_gates(link_state)) if recorder.commands else None
 
     def last_gates(state: LinkState) -> jax.Array:
         assert state.gates is not None
@@ -230,7 +238,7 @@ def _record(recorder: LinkRecorder, inputs: _Inputs) -> tuple[list[jax.Array], l
 
     lead = recorder.settling_periods if start is None else 0
     start = start or load_flow_state(link, case, -lead)
-    end, (readings, bypass, gates) = run(
+    end, (readings, is_out, gates) = run(
         link, case, start, measure, recorder.samples, recorder.periods_per_sample, 0, lead
     )
     if gates is not None:  # A sample's commands are those of the period after it. The last sample repeats its own.
@@ -238,7 +246,7 @@ def _record(recorder: LinkRecorder, inputs: _Inputs) -> tuple[list[jax.Array], l
     rated_charge = circuit.capacitance * circuit.submodule_voltage
     exposures = [one._replace(stray_charge=one.stray_charge / rated_charge) for one in end.exposures]
     is_sound = jnp.isfinite(end.circuit.capacitor_voltage).all(axis=(0, 1, 2, 3))
-    return [readings] if gates is None else [readings, gates], exposures, jnp.sum(~bypass, axis=0), is_sound
+    return [readings] if gates is None else [readings, gates], exposures, jnp.sum(~is_out, axis=0), is_sound
 
 
 def _summaries(voltages: jax.Array, in_service: jax.Array) -> jax.Array:
