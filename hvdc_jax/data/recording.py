@@ -10,6 +10,8 @@ import numpy as np
 from hvdc_jax.data.names import distinct, storable
 from hvdc_jax.errors import InputError, require
 
+_FARTHEST_TRIGGER = 3600.0  # Seconds outside the recording.
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Recording:
@@ -44,6 +46,25 @@ class Recording:
         """Each analog channel's column in `values`."""
         return {name: column for column, name in enumerate(self.channels)}
 
+    @property
+    def trigger_time(self) -> float | None:
+        """The trigger on the time axis. None without one, or if its date is far off, as a blank one is."""
+        if self.start is None or self.trigger is None:
+            return None
+        time = round(float(self.time[0]) + (self.trigger - self.start).total_seconds(), 9)
+        return time if self.time[0] - _FARTHEST_TRIGGER < time < self.time[-1] + _FARTHEST_TRIGGER else None
+
+    def from_trigger(self, time: float) -> float | None:
+        """Seconds from the trigger to a place on the time axis, if the file has one."""
+        return None if self.trigger_time is None else round(time - self.trigger_time, 6)
+
+    def clock(self, time: float) -> datetime.datetime | None:
+        """The date and time of a place on the time axis, if the file has a start."""
+        try:
+            return self.start and self.start + datetime.timedelta(seconds=float(time - self.time[0]))
+        except OverflowError:  # No sample depends on the date.
+            return None
+
     def primary(self) -> "Recording":
         """The same recording in primary values."""
         if self.to_primary is None:
@@ -52,12 +73,7 @@ class Recording:
 
     def select(self, samples: slice) -> "Recording":
         """A run of its samples. They keep their times."""
-        start = self.start
-        if start is not None and len(self.time[samples]):
-            try:
-                start += datetime.timedelta(seconds=float(self.time[samples][0] - self.time[0]))
-            except OverflowError:  # No sample depends on the date.
-                start = None
+        start = self.clock(self.time[samples][0]) if len(self.time[samples]) else self.start
         status = {name: states[samples] for name, states in self.status.items()}
         return dataclasses.replace(
             self, time=self.time[samples], values=self.values[samples], status=status, start=start

@@ -1,6 +1,7 @@
 """A model's answer for one recording."""
 
 import dataclasses
+import datetime
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -9,6 +10,10 @@ from hvdc_jax.data.dataset import Label
 
 UNKNOWN = "unknown"
 OPEN_SWITCH, BYPASS, SENSOR = "open_switch", "bypass", "sensor"  # Kinds of finding.
+AC_FAULT, DC_FAULT, BLOCKING = "ac_fault", "dc_fault", "blocking"
+BLOCKED, DE_ENERGISED = "blocked", "de_energised"  # The `stage` of a blocking.
+STATUS = "status"  # The kind of a status channel's change, which is no finding.
+_CAUSES = {OPEN_SWITCH: "inside", BYPASS: "inside", AC_FAULT: "outside", DC_FAULT: "outside", SENSOR: "measurement"}
 Details = Mapping[str, Label]
 
 
@@ -17,11 +22,14 @@ class Finding:
     """One thing that happened.
 
     Attributes:
-        kind: "open_switch" in an MMC, and "fault" for a class of any other model.
+        kind: In an MMC "open_switch", "bypass", "ac_fault", "dc_fault", "blocking" or "sensor". A class of any other
+            model is a "fault".
         time: When it began, in seconds on the recording's time axis.
-        confidence: Its calibrated probability.
+        confidence: Its calibrated probability, or for an event how far a measure passed its pick-up value.
         label: The model's class for it, or else its kind.
         details: What else the method tells, such as `arm`, `switch`, `submodule`, `section` or `position`.
+        clock: The date and time of `time`, if the file has a start.
+        from_trigger: Seconds since the trigger, if the file has one.
     """
 
     kind: str
@@ -29,6 +37,8 @@ class Finding:
     confidence: float
     label: Label
     details: Details = dataclasses.field(default_factory=dict, hash=False)
+    clock: datetime.datetime | None = None
+    from_trigger: float | None = None
 
     @property
     def arm(self) -> Label | None:
@@ -42,11 +52,17 @@ class Finding:
     def submodule(self) -> Label | None:
         return self.details.get("submodule")
 
+    @property
+    def phases(self) -> Label | None:
+        return self.details.get("phases")
+
     def to_dict(self) -> dict[str, object]:
         """The fields and the details, ready for JSON."""
         return {
             "kind": self.kind,
             "time": self.time,
+            **({"clock": self.clock.isoformat(timespec="microseconds")} if self.clock else {}),
+            **({} if self.from_trigger is None else {"from_trigger": self.from_trigger}),
             "confidence": self.confidence,
             "label": self.label,
             **self.details,
@@ -58,7 +74,7 @@ class Verdict:
     """What a recording shows. Where it shows a fault, the fields up to `details` are those of the leading finding.
 
     Attributes:
-        label: One of the model's classes, or "unknown".
+        label: One of the model's classes, the kind of the first finding where no switch is open, or "unknown".
         confidence: The calibrated probability of the label; 0 for "unknown".
         runners_up: The next likeliest (label, probability) pairs.
         reason: Why the answer is "unknown"; otherwise empty.
@@ -70,6 +86,8 @@ class Verdict:
         findings: All that was found, in order of time.
         not_checked: What this recording could not have shown, in words.
         notes: What was corrected or assumed on the way, in words.
+        status_changes: Of the recording's status channels, each with its `channel` and new `state`.
+        station: Its name, if the model knows it.
     """
 
     label: Label
@@ -84,11 +102,26 @@ class Verdict:
     findings: tuple[Finding, ...] = ()
     not_checked: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    status_changes: tuple[Finding, ...] = ()
+    station: str = ""
 
     @property
     def known(self) -> bool:
         """False for "unknown", even if a class has that name."""
         return not self.reason
+
+    @property
+    def sequence(self) -> tuple[Finding, ...]:
+        """The findings and the status changes together, in order of time."""
+        return tuple(sorted((*self.findings, *self.status_changes), key=lambda event: event.time))
+
+    @property
+    def cause(self) -> str:
+        """Where the first finding lay: "inside" or "outside" the converter, or in the "measurement".
+
+        It is empty where that is not known, as when the converter blocked before anything else showed.
+        """
+        return _CAUSES.get(self.findings[0].kind, "") if self.findings else ""
 
     def with_findings(self, findings: Iterable[Finding]) -> "Verdict":
         """With one or more findings in place of its own. The first open switch leads, or else the first of all."""
@@ -117,6 +150,8 @@ class Verdict:
             "end": self.end,
             **self.details,
             "findings": [finding.to_dict() for finding in self.findings],
+            "cause": self.cause,
+            "sequence": [event.to_dict() for event in self.sequence],
             "not_checked": list(self.not_checked),
             "notes": list(self.notes),
         }

@@ -23,6 +23,7 @@ from hvdc_jax.decision.rule import Rule
 from hvdc_jax.decision.verdict import Details, Verdict
 from hvdc_jax.diagnosis import storage
 from hvdc_jax.errors import InputError, require
+from hvdc_jax.events.status import in_sequence
 from hvdc_jax.files import PathLike
 from hvdc_jax.formats.channel_map import ChannelMap, ChannelMapLike
 from hvdc_jax.formats.read import read_recording
@@ -117,7 +118,8 @@ class Model:
         A [time, channel] array must be in the model's own.
         """
         self.require_calibrated()
-        return self.rule.diagnose(self, self._recording(recording), self.wiring(ChannelMap.of(channel_map)))
+        recording, wiring = self._recording(recording), self.wiring(ChannelMap.of(channel_map))
+        return in_sequence(self.rule.diagnose(self, recording, wiring), recording, wiring)
 
     def logits(self, records: np.ndarray) -> np.ndarray:
         """What `apply` gives for any number of [record, time, channel] signals, in float64."""

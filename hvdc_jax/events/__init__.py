@@ -1,0 +1,1 @@
+"""What happened around a converter, by the measures of protection engineering. Nothing here is learned."""
