@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hvdc_jax.files import PathLike, staged
-from hvdc_jax.report import images
+from hvdc_jax.report import fonts, images
 
 _STYLE = {
     "text.parse_math": False,  # Labels are users' text.
@@ -36,7 +36,7 @@ _LETTERS_PER_INCH = 11
 def style() -> Iterator[None]:
     """Build and save figures inside it."""
     logging.getLogger("fontTools").setLevel(logging.ERROR)
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+    with mpl.rc_context(_STYLE | {"font.family": fonts.families()}), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
@@ -99,5 +99,6 @@ def rendered(figure: Figure, suffix: str) -> bytes:
         if title.get_wrap():  # Matplotlib's own wrapping takes $...$ for a formula, whatever the style says.
             title.set(wrap=False, text=textwrap.fill(title.get_text(), int(_LETTERS_PER_INCH * figure.get_figwidth())))
     content = io.BytesIO()
-    figure.savefig(content, format=suffix.removeprefix("."), metadata=images.metadata(suffix))
+    with fonts.telling_of_missing_letters():
+        figure.savefig(content, format=suffix.removeprefix("."), metadata=images.metadata(suffix))
     return content.getvalue()

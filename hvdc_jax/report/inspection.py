@@ -1,6 +1,7 @@
-"""Describing and drawing whatever a path holds: a recording, a data set, a model or a sweep."""
+"""Describing and drawing whatever a path holds: a recording, a folder of them, a data set, a model or a sweep."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,8 @@ from hvdc_jax.data.recording import Recording
 from hvdc_jax.errors import require
 from hvdc_jax.files import PathLike
 from hvdc_jax.formats.read import read_recording
+from hvdc_jax.report import recording_facts
+from hvdc_jax.report.recording_facts import Folder
 from hvdc_jax.settings import to_values
 
 if TYPE_CHECKING:
@@ -23,7 +26,7 @@ if TYPE_CHECKING:
 # JAX and Matplotlib are imported where they are needed, so that describing a file is quick.
 
 
-def open_any(path: PathLike, **reading: Any) -> "Recording | Dataset | Model | Results":
+def open_any(path: PathLike, **reading: Any) -> "Recording | Folder | Dataset | Model | Results":
     """Opens a path by what it holds. `reading` goes to `read_recording`."""
     place = Path(path)
     if (place / "model.json").is_file():
@@ -34,10 +37,8 @@ def open_any(path: PathLike, **reading: Any) -> "Recording | Dataset | Model | R
         from hvdc_jax.study.folder import load_results
 
         return load_results(path)
-    require(
-        not place.is_dir(),
-        f"{path} is neither a model nor a sweep. Name a file in it, or `import` the folder.",
-    )
+    if place.is_dir():
+        return Folder(place, reading)
     return Dataset.load(path) if place.suffix.lower() in (".h5", ".hdf5", "") else read_recording(path, **reading)
 
 
@@ -46,38 +47,47 @@ def describe(subject: Any) -> dict[str, Any]:
     subject = _opened(subject)
     if isinstance(subject, Recording):
         return _recording(subject)
+    if isinstance(subject, Folder):
+        return subject.facts()
     if isinstance(subject, Dataset):
         return _dataset(subject)
     return _model(subject) if hasattr(subject, "variables") else _sweep(subject)
 
 
-def plot(subject: Any, path: PathLike, overwrite: bool = False) -> None:
-    """Draws what `describe` describes, to a .png, .pdf or .svg file."""
+def plot(
+    subject: Any,
+    path: PathLike,
+    overwrite: bool = False,
+    *,
+    span: Sequence[float] | None = None,
+    channels: Sequence[str] | None = None,
+) -> None:
+    """Draws what `describe` describes, to a .png, .pdf or .svg file.
+
+    Of a recording, `span` chooses the seconds from and to, and `channels` names or patterns such as `I*`.
+    """
     from hvdc_jax.report import drawing
 
     with drawing.style():
-        drawing.save(_figure(_opened(subject)), path, overwrite)
+        drawing.save(_figure(_opened(subject), span, channels), path, overwrite)
 
 
 def _opened(subject: Any) -> Any:
     subject = open_any(subject) if isinstance(subject, str | os.PathLike) else subject
     require(
-        isinstance(subject, Recording | Dataset) or hasattr(subject, "variables") or hasattr(subject, "fits"),
+        isinstance(subject, Recording | Folder | Dataset) or hasattr(subject, "variables") or hasattr(subject, "fits"),
         f"Expected a recording, a data set, a model, results, or the path of one, not {type(subject).__name__}.",
     )
     return subject
 
 
-def _figure(subject: Any) -> "Figure":
-    from hvdc_jax.report import data_figures
+def _figure(subject: Any, span: Sequence[float] | None, channels: Sequence[str] | None) -> "Figure":
+    from hvdc_jax.report import data_figures, recording_figure
 
     if isinstance(subject, Recording):
-        changing = {name: states for name, states in subject.status.items() if np.ptp(states.astype(float)) > 0}
-        values = np.column_stack([subject.values, *changing.values()])
-        require(values.size, f"{subject.source} has no channel that changes, so there is nothing to draw.")
-        return data_figures.channel_traces(
-            subject.time, values, [*subject.channels, *changing], [*subject.units, *[""] * len(changing)]
-        )
+        return recording_figure.figure_of(subject, span, channels)
+    require(not isinstance(subject, Folder), "A folder of recordings has no plot. Name a file in it.")
+    require(span is None and channels is None, "Only a recording's plot takes a span or a choice of channels.")
     if isinstance(subject, Dataset):
         return data_figures.waveforms(subject)
     if hasattr(subject, "variables"):
@@ -105,6 +115,7 @@ def _recording(recording: Recording) -> dict[str, Any]:
         "status_channels": len(recording.status),
         "status_that_changes": [name for name, states in recording.status.items() if (states != states[0]).any()],
         "channels": channels,
+        **recording_facts.events(recording),
     }
 
 
