@@ -1,9 +1,9 @@
-"""Measures `arm_net` when it is trained on few records, or on one kind of modulation.
+"""Measures `arm_net` as users train it: by `train --config=mmc_field`, on few records, or on one kind of modulation.
 
-    python -m benchmarks.mmc_field [--aeon=PYTHON] [PART ...]
+    python -m benchmarks.mmc_field [--model=MODEL] [--aeon=PYTHON] [PART ...]
 
-The parts are few and transfer; by default, both. `few` needs the Python of an environment that has aeon. Every verdict
-comes from `diagnose`. No record is dropped, and "unknown" counts as wrong.
+The parts are records, which measures MODEL, few and transfer; by default, all. The peers in `few` need the Python of an
+environment that has aeon. Every verdict comes from `diagnose`. No record is dropped, and "unknown" counts as wrong.
 """
 
 import argparse
@@ -50,8 +50,16 @@ def tested() -> tuple[pd.DataFrame, hj.Dataset]:
     return data.meta, data
 
 
-def few(aeon: str | None) -> None:
-    table, test = tested()
+def records(arguments: argparse.Namespace) -> None:
+    if arguments.model:
+        said = verdicts(hj.Model.load(arguments.model), tested()[1])
+        faulty = said[said["label"] != "normal"]
+        print(f"{arguments.model}: {share(said['right'])}; by load: {by_load(said)}")
+        print(f"  arm and switch of the faults: {share(faulty['right'] & (faulty['said_switch'] == faulty['switch']))}")
+
+
+def few(arguments: argparse.Namespace) -> None:
+    (table, test), aeon = tested(), arguments.aeon
     draws = [hj.simulate("mmc_field", seed=seed, records_per_class=10) for seed in _FEW_SEEDS]
     hits: dict[str, list[Any]] = {"arm_net": [], "arm_net, labels alone": []}
     for data in draws:
@@ -71,7 +79,7 @@ def few(aeon: str | None) -> None:
         print(f"  {name}: {100 * np.mean(own):.2f} % ({each}); {by_load(table.assign(right=np.mean(own, axis=0)))}")
 
 
-def transfer(_: Any) -> None:
+def transfer(_: argparse.Namespace) -> None:
     table, test = tested()
     for seed, seen in enumerate(("nearest_level", "phase_shifted"), 140):
         trained = hj.train(hj.simulate("mmc_field", seed=seed, modulations=seen), "arm_net", progress=False)
@@ -80,17 +88,18 @@ def transfer(_: Any) -> None:
         print(f"trained on {seen} alone, on the other: {share(said['right'])}; by load: {by_load(said)}")
 
 
-PARTS = {part.__name__: part for part in (few, transfer)}
+PARTS = {part.__name__: part for part in (records, few, transfer)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", default=list(PARTS))
+    parser.add_argument("--model", help="the folder that `train --config=mmc_field` wrote")
     parser.add_argument("--aeon", help="the Python of an environment that has aeon")
     arguments = parser.parse_args()
     hj.configure()
     for part in [PARTS[name] for name in arguments.parts]:
-        part(arguments.aeon)
+        part(arguments)
 
 
 if __name__ == "__main__":

@@ -131,6 +131,7 @@ def test_weights_that_the_settings_would_ignore(tmp_path):
 
 
 def test_loading_imports_nothing_that_the_checkpoint_names(folder, monkeypatch):
+    """Orbax may refuse such a checkpoint or pass over the name. Either is safe."""
     (folder / "planted.py").write_text("Handler = None")
     monkeypatch.syspath_prepend(folder)
     (folder / "checkpoint" / "_CHECKPOINT_METADATA").write_text('{"item_handlers": {"state": "planted.Handler"}}')

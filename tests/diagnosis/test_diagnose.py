@@ -178,7 +178,9 @@ def test_saving_replaces_only_a_model_and_loading_names_damage(model, tmp_path, 
         hj.Model.load("model")
 
 
-def test_a_lone_record_scores_as_in_a_batch(model):
+@pytest.mark.parametrize("which", ["model", "aligned_model"])
+def test_a_lone_record_scores_as_in_a_batch(request, which):
+    model = request.getfixturevalue(which)
     together, record = model.predict_proba(NEW.signals)[1], NEW.signals[1]
     for form in (record, record.astype(float), np.asfortranarray(record)):
         np.testing.assert_allclose(model.predict_proba(form), together, atol=1e-6, strict=True)

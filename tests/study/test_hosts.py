@@ -87,6 +87,7 @@ def test_two_unlike_hosts_give_the_results_of_one_and_one_writes_them(flags, alo
 
 @pytest.mark.parametrize("lost", [0, 1])
 def test_a_lost_host_ends_the_run_and_it_resumes(flags, alone, tmp_path, lost):
+    """JAX may abort the surviving host before it can print a message of ours, so only its status is checked."""
     shutil.copytree(alone.workdir, tmp_path / "0")
     for repeat in (1, 2, 3):
         (tmp_path / f"0/fits/cnn/test_0.5/repeat_{repeat:02}.npz").unlink()
