@@ -68,8 +68,9 @@ def test_it_learns(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_shuffled_labels_score_at_chance(name):
-    bare = dataclasses.replace(data_for(name), meta=DATA.meta)
-    shuffled = [dataclasses.replace(bare, labels=np.random.default_rng(k).permutation(bare.labels)) for k in range(3)]
+    """The signals are shuffled against the labels and their facts, so the same compiled program serves."""
+    own = data_for(name)
+    shuffled = [dataclasses.replace(own, signals=np.random.default_rng(k).permutation(own.signals)) for k in range(3)]
     assert 0.15 < np.mean([accuracy(outcomes(small(name), data), data.targets) for data in shuffled]) < 0.47
 
 
