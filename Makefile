@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEMO := sweep --config=demo --workdir=runs/demo
 
-.PHONY: demo model test lint wheel wheel-demo
+.PHONY: demo model valve-model test lint wheel wheel-demo
 
 demo: .venv/installed
 	$(BIN)/hvdc-jax $(DEMO)
@@ -10,6 +10,10 @@ demo: .venv/installed
 # Simulates, trains and measures the model that ships.
 model: .venv/installed
 	$(BIN)/python -m hvdc_jax.station.building
+
+# The same for the two networks that judge a valve from its voltages.
+valve-model: .venv/installed
+	$(BIN)/python -m hvdc_jax.station.valve_building
 
 test: .venv/installed-test
 	$(BIN)/python -m pytest -n 2 --dist loadfile

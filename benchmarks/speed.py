@@ -21,7 +21,7 @@ import hvdc_jax as hj
 from benchmarks import measure
 
 METHODS = ("softmax", "ae_dnn", "cnn", "drncnn", "fc", "rnn", "lstm")
-OTHERS = ("mmc_simulation", "dc_filter_simulation", "monitoring")
+OTHERS = ("mmc_simulation", "dc_filter_simulation", "monitoring", "valve_speed")
 # The GPU's row. On a CPU it runs only when it is named.
 STACKED = ("stacked_cnn", "stacked_drncnn")
 

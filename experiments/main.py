@@ -17,6 +17,7 @@ COMMANDS = {
     "commission": "check an MMC's wiring on healthy recordings, and make its model",
     "diagnose": "give a verdict on each recording",
     "monitor": "follow a stream of samples, and print alarms",
+    "condition": "measure an MMC's capacitors, and their wear over time",
     "export": "write a model as ONNX, to run without JAX",
 }
 

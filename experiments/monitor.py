@@ -33,7 +33,13 @@ def main(arguments: list[str]) -> None:
         if JSON.value:
             cli.print_rows([dataclasses.asdict(alarm)], as_json=True)
             continue
-        told = [alarm.reason, alarm.switch and f"{alarm.switch} open", alarm.onset and f"onset {alarm.onset:.4f} s"]
+        told = [
+            alarm.reason,
+            alarm.arm != str(alarm.label).lower() and alarm.arm,
+            alarm.submodule and f"sub-module {alarm.submodule}",
+            alarm.switch and f"{alarm.switch} open",
+            alarm.onset and f"onset {alarm.onset:.4f} s",
+        ]
         print(f"{alarm.time:12.4f} s  {alarm.label!s:8} {', '.join(map(str, filter(None, told)))}", flush=True)
     cli.say(f"End of the stream: {count} alarm{'s' * (count != 1)}.")
 

@@ -67,6 +67,7 @@ def split_unit(heading: str) -> tuple[str, str]:
     return (match[1], match[2]) if match and (is_known(match[2]) or is_blank(match[2])) else (heading, "")
 
 
+@functools.lru_cache(maxsize=256)
 def _parse(unit: str) -> tuple[tuple[str, ...], float]:
     parts = [_parse_simple(part) or (part.strip().casefold(), 1.0) for part in unit.split("/")]
     return tuple(quantity for quantity, _ in parts), parts[0][1] / math.prod(size for _, size in parts[1:])

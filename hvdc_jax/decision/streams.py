@@ -18,6 +18,7 @@ import numpy as np
 from hvdc_jax.data.dataset import Dataset, Label
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.decision import windows
+from hvdc_jax.decision.alarm import Companion
 from hvdc_jax.decision.novelty import records_of
 from hvdc_jax.decision.rule import Answer, Decision, Trained, converted, healthy_index, verdict_of
 from hvdc_jax.decision.verdict import Verdict
@@ -151,6 +152,14 @@ class StreamRule:
         """The model's channels to take from a recording. `completed` works out any others that it reads."""
         return self.framing(model).columns
 
+    def further_channels(self, recording: Recording, channel_map: ChannelMap) -> tuple[list[str], list[str]]:
+        """The names and the units of the recording's channels that its `companion` follows."""
+        return [], []
+
+    def companion(self, model: Trained, channels: Sequence[str], sample_rate: float) -> Companion | None:
+        """What follows these further channels of a stream, if anything does."""
+        return None
+
     def completed(self, values: np.ndarray) -> np.ndarray:
         """All the [time, column] values that it reads, from those that a recorder has."""
         return values
@@ -187,7 +196,7 @@ class StreamRule:
         scale = 1.0
         if healthy is not None and np.sum(targets == healthy) > 1:
             own = logits[targets == healthy]
-            scale = max(_tail(np.delete(own, healthy, axis=1).max(axis=1) - own[:, healthy])[1], scale)
+            scale = max(tail_of(np.delete(own, healthy, axis=1).max(axis=1) - own[:, healthy])[1], scale)
         is_found = logits[targets != healthy].argmax(axis=1) != healthy
         detection = float(is_found.mean()) if len(is_found) else 0.0
         return dataclasses.replace(self, temperature=temperature, tail_scale=scale, detection=detection)
@@ -290,11 +299,11 @@ def threshold_over(peaks: Sequence[float] | np.ndarray, hours: float, alarm_hour
     peaks = np.array(peaks)[np.isfinite(peaks)]
     if len(peaks) < 2:
         return float(np.max(peaks, initial=_LEAST_THRESHOLD))
-    base, scale, count = _tail(peaks)
+    base, scale, count = tail_of(peaks)
     return float(max(base + scale * np.log(count * alarm_hours / hours), peaks.max(), _LEAST_THRESHOLD))
 
 
-def _tail(values: np.ndarray) -> tuple[float, float, int]:
+def tail_of(values: np.ndarray) -> tuple[float, float, int]:
     """A high value, the mean excess of those above it, and their count."""
     base, *above = np.sort(values)[-min(len(values) // 4 + 2, _TAIL + 1) :].tolist()
     return base, float(np.mean(above)) - base, len(above)

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import Unpack
 
 from hvdc_jax.data.recording import Recording
+from hvdc_jax.decision.alarm import Alarm
 from hvdc_jax.decision.verdict import UNKNOWN
 from hvdc_jax.diagnosis.model import Model, as_model
-from hvdc_jax.diagnosis.monitoring import Alarm, Monitor, stream_rule
+from hvdc_jax.diagnosis.monitoring import Monitor, stream_rule
 from hvdc_jax.files import PathLike, as_path
 from hvdc_jax.formats.channel_map import ChannelMap, ChannelMapLike
 from hvdc_jax.formats.options import ReadKeywords, ReadOptions
@@ -39,7 +40,8 @@ def monitor(
 
     def inputs(piece: Recording) -> tuple[list[str], list[str]]:
         columns = rule.columns_in(model, piece, wiring)
-        return [model.channels[k] for k in columns], [model.units[k] for k in columns]
+        names, units = rule.further_channels(piece, wiring)
+        return [model.channels[k] for k in columns] + names, [model.units[k] for k in columns] + units
 
     events = read_stream(path, inputs, wiring, options, wait)
     return _alarms(model, events, threshold)
@@ -51,7 +53,7 @@ def _alarms(model: Model, events: Iterator[Samples | Notice], threshold: float |
             yield Alarm(event.time, UNKNOWN, reason=event.reason)
             continue
         if not event.before:
-            watcher = Monitor(model, event.rate, threshold)
+            watcher = Monitor(model, event.rate, threshold, event.channels)
             state = watcher.start()
         state, alarms = watcher.step(state, event.values)
         yield from (alarm.later(event.offset(alarm.time)) for alarm in alarms)

@@ -3,17 +3,21 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hvdc_jax.data.dataset import Label
+from hvdc_jax.data.names import NameIndex
+from hvdc_jax.data.recording import Recording
 from hvdc_jax.data.resampling import RATE_TOLERANCE
+from hvdc_jax.decision.alarm import Alarm, Companion
 from hvdc_jax.decision.streams import Frames, Framing, Remarks, StreamRule
-from hvdc_jax.decision.verdict import UNKNOWN
+from hvdc_jax.decision.verdict import OPEN_SWITCH, UNKNOWN
 from hvdc_jax.diagnosis.model import Model, as_model
-from hvdc_jax.errors import InputError, require
+from hvdc_jax.errors import InputError, listed, require
+from hvdc_jax.formats.channel_map import ChannelMap
 from hvdc_jax.settings import like
 
 _QUIET_TIME = 0.5  # Seconds without its cause, after which an alarm or a notice may come again.
@@ -22,32 +26,6 @@ _MOST_AT_ONCE = 2**16  # Samples. It bounds the working memory, whatever the cal
 # samples arrived.
 _BLOCK = 32
 _REMARKS_EVERY = 1000  # Frames.
-
-
-@dataclasses.dataclass(frozen=True)
-class Alarm:
-    """A fault or, with the label "unknown", a notice that the signals are not to be trusted.
-
-    Attributes:
-        time: In seconds, of the last sample that it rests on.
-        label: The fault's class, or "unknown".
-        switch: "T1" or "T2", if the model learned switches.
-        onset: When the fault probably began, if the model learned onsets.
-        score: The frame's. It is under the threshold where a lasting fault raised the alarm.
-        reason: Of a notice.
-    """
-
-    time: float
-    label: Label
-    switch: str | None = None
-    onset: float | None = None
-    score: float | None = None
-    reason: str = ""
-
-    def later(self, seconds: float) -> "Alarm":
-        """The same on another time axis."""
-        onset = None if self.onset is None else round(self.onset + seconds, 9)
-        return dataclasses.replace(self, time=round(self.time + seconds, 9), onset=onset)
 
 
 class State(NamedTuple):
@@ -60,6 +38,7 @@ class State(NamedTuple):
     frames: int  # Judged so far.
     last_seen: tuple[float, ...]  # The last frame with an alarm at each site, and then with each quality flag.
     remarks: Remarks = Remarks()  # The last that the rule made of the stream as a whole.
+    companion: object = None  # The state of what follows further channels.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,15 +46,18 @@ class Monitor:
     """A model that follows streams, watching samples that arrive at `sample_rate` Hz, by default its own.
 
     A fault that lasts gives one alarm, and each site has its own. How the samples are cut into chunks changes
-    nothing. A `threshold` under the model's own gives earlier alarms, and more false ones.
+    nothing. A `threshold` under the model's own gives earlier alarms, and more false ones. `channels` names
+    the columns of the samples, where they are not just the `inputs`: an MMC's valve is then watched too.
     """
 
     model: Model
     sample_rate: float | None = None
     threshold: float | None = None
+    channels: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "model", as_model(self.model))
+        object.__setattr__(self, "channels", tuple(map(str, self.channels)))
         rate, needed = self.sample_rate and like(1.0, self.sample_rate, "sample_rate"), self.model.sample_rate
         require(rate is None or 0 < rate < math.inf, f"sample_rate must be a positive number of Hz, not {rate!r}.")
         require(
@@ -98,7 +80,8 @@ class Monitor:
         """The state before the first sample."""
         framing = self._framing
         before = np.zeros((self._history, len(framing.columns)), np.float32)
-        return State(0, before[:0], 0, before, 0, (-math.inf,) * (len(framing.sites) + len(framing.flags) - 1))
+        never = (-math.inf,) * (len(framing.sites) + len(framing.flags) - 1)
+        return State(0, before[:0], 0, before, 0, never, companion=self._companion and self._companion.start())
 
     def step(self, state: State, samples: ArrayLike) -> tuple[State, list[Alarm]]:
         """Takes the next [time, channel] samples of the `inputs`, such as `Ia Ib Ic iap ibp icp ian ibn icn`.
@@ -112,6 +95,13 @@ class Monitor:
                 samples = np.atleast_2d(np.asarray(samples, np.float32))
         except (TypeError, ValueError):
             raise InputError(f"`step` takes an array, not {type(samples).__name__}. `monitor` takes a file.") from None
+        further = samples[:, :0]
+        if self.channels:
+            require(
+                samples.shape[1:] == (len(self.channels),),
+                f"Expected [time, channel] samples of {len(self.channels)} channels, not the shape {samples.shape}.",
+            )
+            samples, further = (samples.take(columns, axis=1) for columns in self._columns)
         samples = self._rule.completed(samples)
         require(
             samples.shape[1:] == (len(self._framing.columns),),
@@ -121,7 +111,29 @@ class Monitor:
         for first in range(0, len(samples), _MOST_AT_ONCE):
             state, raised = self._judged(self._converted(state, samples[first : first + _MOST_AT_ONCE]))
             alarms += raised
+        if self._companion:
+            companion, alarms = self._companion.step(state.companion, samples, further, alarms)
+            state = state._replace(companion=companion)
         return state, alarms
+
+    @functools.cached_property
+    def _names(self) -> tuple[list[str], list[str]]:
+        """Of the model's own channels among `channels`, and of the further ones that its rule has a use for."""
+        count = len(self.channels)
+        empty = Recording(np.empty(0), np.empty((0, count)), tuple(self.channels), ("",) * count)
+        own = [self.model.channels[k] for k in self._rule.columns_in(self.model, empty, ChannelMap())]
+        return own, self._rule.further_channels(empty, ChannelMap())[0]
+
+    @functools.cached_property
+    def _columns(self) -> list[np.ndarray]:
+        index, column_of = NameIndex(self.channels), {name: column for column, name in enumerate(self.channels)}
+        missing = [name for name in self._names[0] if index.find(name) is None]
+        require(not missing, f"The model needs {listed(missing, 9)}, which `channels` does not name.")
+        return [np.array([column_of[str(index.find(name))] for name in names], int) for names in self._names]
+
+    @functools.cached_property
+    def _companion(self) -> Companion | None:
+        return self._rule.companion(self.model, self._names[1], self._ratio * self.model.sample_rate)
 
     @functools.cached_property
     def _rule(self) -> StreamRule:
@@ -212,7 +224,11 @@ class Monitor:
             record, framing.sites[cause], (int(framing.ends(number)) + 1 - len(record)) / model.sample_rate
         )
         switch, onset = cast(str | None, told.get("switch")), cast(float | None, told.get("onset"))
-        return Alarm(self._known_at(number), framing.sites[cause], switch, onset, float(frames.score[frame, cause]))
+        label, kind = framing.sites[cause], self._rule.kind
+        arm = str(label).lower() if kind == OPEN_SWITCH else None
+        return Alarm(
+            self._known_at(number), label, switch, onset, float(frames.score[frame, cause]), kind=kind, arm=arm
+        )
 
     def _record(self, state: State, number: int) -> np.ndarray:
         """[time, channel] signals of about a training record's length, whose last frame is the one of this number."""

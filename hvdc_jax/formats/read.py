@@ -1,6 +1,8 @@
 """Opening a recording in any format."""
 
 import dataclasses
+import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,8 @@ from hvdc_jax.formats.assembling import to_recording
 from hvdc_jax.formats.columns import Columns
 from hvdc_jax.formats.options import ReadOptions
 from hvdc_jax.formats.text import sheets, tabular
+
+Recordings = Iterable[Recording | PathLike] | Recording | PathLike
 
 _VARIABLE_READERS = {
     ".mat": matlab.read_matlab,
@@ -44,6 +48,21 @@ def read_recording(
     path, options = as_path(path, "The recording"), ReadOptions(sample_rate, encoding, table, time)
     with notes.naming(path):
         return read_file(path, options)
+
+
+def sources_of(recordings: Recordings) -> list[Recording | str]:
+    """Each recording that is in memory, with a name, and each file that the paths and folders hold."""
+    items = list(recordings) if isinstance(recordings, Iterable) and not isinstance(recordings, str) else [recordings]
+    for item in items:
+        require(
+            isinstance(item, Recording | str | os.PathLike),
+            f"The recordings must be files, folders or Recordings, not {type(item).__name__}.",
+        )
+    require(items, "There are no recordings. Give at least one.")
+    files = folders.expand(os.fspath(item) for item in items if not isinstance(item, Recording))
+    in_memory = [item for item in items if isinstance(item, Recording)]
+    named = [dataclasses.replace(one, source=one.source or f"Recording {k}") for k, one in enumerate(in_memory, 1)]
+    return [*named, *files]
 
 
 def read_file(path: Path, options: ReadOptions) -> Recording:

@@ -9,15 +9,13 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from tqdm import tqdm
 
+from hvdc_jax.loops import SMALL_STEPS
+
 Settings = TypeVar("Settings", bound=Hashable)
 Inputs = TypeVar("Inputs")
 Outputs = TypeVar("Outputs")
 
 _BY_DEVICE = PartitionSpec("device")
-# A time step takes microseconds, which is less than it costs to hand a part of it to another thread.
-_ONE_THREAD = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
-# At a higher level, LLVM unrolls the short loop over records before it can vectorise it, and takes longer to compile.
-_PLAIN_LOOPS = {"xla_backend_optimization_level": 1}
 
 
 def in_batches(
@@ -59,9 +57,7 @@ def in_batches(
             progress.update(count)
 
 
-@functools.partial(
-    jax.jit, static_argnames=("function", "settings", "mesh"), compiler_options=_ONE_THREAD | _PLAIN_LOOPS
-)
+@functools.partial(jax.jit, static_argnames=("function", "settings", "mesh"), compiler_options=SMALL_STEPS)
 def _sharded(
     function: Callable[[Settings, Inputs], Outputs], settings: Settings, mesh: Mesh, stacked: Inputs
 ) -> Outputs:

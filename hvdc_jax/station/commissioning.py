@@ -2,8 +2,7 @@
 
 import dataclasses
 import math
-import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Unpack
 
 import numpy as np
@@ -13,12 +12,11 @@ from hvdc_jax.decision.streams import StreamRule, threshold_over
 from hvdc_jax.diagnosis import checkpoint
 from hvdc_jax.diagnosis.model import Model
 from hvdc_jax.diagnosis.monitoring import stream_rule
-from hvdc_jax.errors import InputError, require
+from hvdc_jax.errors import InputError
 from hvdc_jax.files import PathLike
 from hvdc_jax.formats.channel_map import ChannelMap, ChannelMapLike
-from hvdc_jax.formats.folders import expand
 from hvdc_jax.formats.options import ReadKeywords
-from hvdc_jax.formats.read import read_recording
+from hvdc_jax.formats.read import Recordings, read_recording, sources_of
 from hvdc_jax.station.mapping import propose_map
 from hvdc_jax.station.nameplate import Station
 
@@ -86,7 +84,7 @@ class _Watch(NamedTuple):
 
 def commission(
     station: Station | PathLike,
-    recordings: Iterable[Recording | PathLike] | Recording | PathLike,
+    recordings: Recordings,
     out: PathLike | None = None,
     *,
     channel_map: ChannelMapLike = None,
@@ -108,7 +106,7 @@ def commission(
     if out is not None:
         checkpoint.check_target(out, overwrite)
     station = station if isinstance(station, Station) else Station.load(station)
-    sources, given = _sources(recordings), ChannelMap.of(channel_map, reading.get("encoding"))
+    sources, given = sources_of(recordings), ChannelMap.of(channel_map, reading.get("encoding"))
     found = propose_map(station, _each(sources, reading), given, operation)
     model = dataclasses.replace(station.model(), channel_map=ChannelMap(found.rules))
     rule = stream_rule(model, "Commissioning")
@@ -128,20 +126,6 @@ def alarm_threshold(rule: StreamRule, peaks: Sequence[float], hours: float) -> f
     """It rises where healthy scores come near the rule's own. It falls only once its `alarm_hours` have been seen."""
     own = threshold_over(peaks, hours, min(rule.alarm_hours, _FORESIGHT * hours))
     return max(own, rule.threshold) if hours < rule.alarm_hours else own
-
-
-def _sources(recordings: Iterable[Recording | PathLike] | Recording | PathLike) -> list[Recording | str]:
-    items = list(recordings) if isinstance(recordings, Iterable) and not isinstance(recordings, str) else [recordings]
-    for item in items:
-        require(
-            isinstance(item, Recording | str | os.PathLike),
-            f"The recordings must be files, folders or Recordings, not {type(item).__name__}.",
-        )
-    require(items, "There are no recordings. Give at least one of healthy running under load.")
-    files = expand(os.fspath(item) for item in items if not isinstance(item, Recording))
-    in_memory = [item for item in items if isinstance(item, Recording)]
-    named = [dataclasses.replace(one, source=one.source or f"Recording {k}") for k, one in enumerate(in_memory, 1)]
-    return [*named, *files]
 
 
 def _each(sources: Sequence[Recording | str], reading: ReadKeywords) -> Iterator[Recording]:

@@ -12,9 +12,8 @@ import onnxruntime
 import pytest
 
 import hvdc_jax as hj
-from hvdc_jax.data.mmc_names import ARM_LABELS, CURRENTS, LABELS
+from hvdc_jax.data.mmc_names import CURRENTS, LABELS
 from hvdc_jax.methods import table
-from hvdc_jax.methods.arm_net.submodule import faulty_submodule
 from hvdc_jax.models.arm_net import ArmNet
 from tests.commands import blocks, run
 from tests.toys import arm_currents, recording, three_phase, write_csv
@@ -51,9 +50,11 @@ def watch(model, samples, rate=FAST, cuts=()):
 
 def random_frames(currents):
     network = ArmNet(7, stride=2)
-    params = network.init(jax.random.key(0), currents)["params"]
+    params = jax.jit(network.init)(jax.random.key(0), currents)["params"]
     params["head"]["kernel"] = jax.random.normal(jax.random.key(1), params["head"]["kernel"].shape)
-    return np.asarray(network.apply({"params": params}, currents, method="frames").evidence)
+    return np.asarray(
+        jax.jit(network.apply, static_argnames="method")({"params": params}, currents, method="frames").evidence
+    )
 
 
 def test_rotating_the_phases_or_swapping_the_sides_moves_the_evidence_along():
@@ -98,12 +99,12 @@ def test_it_learns_from_labels_alone_under_other_spellings_and_tells_no_more():
     assert not any(verdict.details for verdict in verdicts)
 
 
-def test_empty_columns_of_meta_teach_nothing():
-    data = arm_currents(6, 161, rate=RATE)
+def test_empty_columns_of_meta_teach_no_more_than_none():
+    data, method = arm_currents(2, 161, rate=RATE), table.resolve("arm_net")
     blank = dataclasses.replace(data, meta=data.meta.assign(onset=np.nan, first_exposure=np.nan, switch=""))
-    trained = hj.train(blank, "arm_net", settings=QUICK, progress=False)
-    verdict = trained.diagnose(recording(data, 1))
-    assert (verdict.label, verdict.details) == ("a_upper", {})
+    bare = dataclasses.replace(data, meta=data.meta[[]])
+    assert method.adapted(blank).module == method.adapted(bare).module != method.adapted(data).module
+    np.testing.assert_equal(method.targets.facts(blank), method.targets.facts(bare))
 
 
 def test_settings_that_are_given_hold_and_the_others_follow_the_data():
@@ -175,30 +176,6 @@ def test_a_fault_stands_though_the_converter_then_blocks_and_a_long_record_needs
     hj.plot_verdict(model, verdict, tmp_path / "verdict.png")
     assert model.diagnose(recording(STREAM, 0, values=values[:9000])).label == "normal"
     assert "near zero" in model.diagnose(recording(STREAM, 0, values=values[11_000:])).reason
-
-
-@pytest.mark.parametrize("switch", ["T1", "T2"])
-def test_the_submodule_is_the_one_that_keeps_its_charge(switch):
-    rng, current = np.random.default_rng(0), np.cos(np.arange(500) * 2 * np.pi / 100)
-    inserted = np.full((500, 9), 0.5)
-    inserted[200:, 6] = np.where(current[200:] > 0, 1 if switch == "T2" else 0.5, 0.5 * (switch == "T2"))
-    voltages = (44 + np.cumsum(0.02 * inserted * current[:, None], axis=0)) * rng.uniform(0.98, 1.02, 9)
-    for told in switch, None:
-        found = faulty_submodule(voltages + rng.normal(0, 0.02, voltages.shape), current, 5000, 0.04, told)
-        assert found["submodule"] == 7 and found["submodule_confidence"] > 0.9
-
-
-def test_diagnose_adds_the_submodule_where_the_arms_voltages_are_recorded(model):
-    row = TEST.labels.tolist().index("b_lower")
-    current = TEST.signals[row, :, 3 + ARM_LABELS.index("b_lower")]
-    voltages = np.full((len(current), 4), 44.0)
-    voltages[:, 2] += np.maximum(np.arange(len(current)) - 80, 0) * 0.01
-    names = (*CURRENTS, *(f"VBN{k}" for k in range(1, 5)))
-    both = recording(
-        TEST, row, values=np.hstack([TEST.signals[row], voltages]), channels=names, units=("kA",) * 9 + ("kV",) * 4
-    )
-    assert model.diagnose(both).to_dict()["submodule"] == 3
-    assert "submodule" not in model.diagnose(recording(TEST, row)).details
 
 
 @pytest.mark.parametrize("rate", [FAST, 6400.0, RATE])

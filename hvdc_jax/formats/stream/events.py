@@ -30,12 +30,14 @@ class Samples:
         values: [time, channel]. A value that is missing for long is NaN.
         rate: In Hz.
         before: How many samples of the stretch came earlier. With 0, what was seen so far does not go on in these.
+        channels: The names of the columns.
     """
 
     time: np.ndarray
     values: np.ndarray
     rate: float
     before: int
+    channels: tuple[str, ...]
 
     def offset(self, elapsed: float) -> float:
         """What puts a time that counts from the stretch's start on the stream's own axis, whose clock may drift."""

@@ -10,7 +10,7 @@ from hvdc_jax.formats.stream.events import Flaw, Samples
 
 _SHORTEST_STEP, _LONGEST_STEP = 0.4, 1.6  # Between samples, as a share of the usual. Printed times are rounded.
 _BRIDGED_SECONDS = 0.0005  # So short a gap is bridged too, however many samples it is.
-_REMEMBERED_ROWS = 2**13  # Among these, rows that a writer sends again are recognised.
+_REMEMBERED_ROWS, _REMEMBERED_VALUES = 2**13, 2**20  # Among these, rows that a writer sends again are recognised.
 _ROUNDING = 1.01  # How far off, in last digits, printing can put a step.
 _MOST_MISFITS = 100  # Rows in a row whose times do not fit the rate.
 
@@ -54,11 +54,12 @@ class RowCounter:
 class Pacer:
     """Bridges lost samples, drops stray and repeated rows, and begins a new stretch where time jumps."""
 
-    def __init__(self, rate: float, channels: int) -> None:
-        self.rate = rate
+    def __init__(self, rate: float, channels: tuple[str, ...]) -> None:
+        self.rate, self.channels = rate, channels
         self._most = max(gaps.MOST_BRIDGED, round(_BRIDGED_SECONDS * rate))
         self._context = 2 * self._most + 2  # Rows that show how long each missing value has lasted.
-        self._empty = np.empty(0), np.empty((0, channels))
+        self._remembered = max(min(_REMEMBERED_ROWS, _REMEMBERED_VALUES // len(channels)), self._context)
+        self._empty = np.empty(0), np.empty((0, len(channels)))
         self._time, self._values = self._empty  # The stretch's last rows.
         self._unsent = 0  # Of those, the ones that wait for the end of a missing value.
         self._sent = 0
@@ -136,8 +137,8 @@ class Pacer:
         recent = np.concatenate(
             [self._values[-self._context :].T, values.T], axis=1
         ).T  # Channels lie together, as they came.
-        self._time = np.r_[self._time, time[-_REMEMBERED_ROWS:]][-_REMEMBERED_ROWS:]
-        self._values = np.concatenate([self._values, values[-_REMEMBERED_ROWS:]])[-_REMEMBERED_ROWS:]
+        self._time = np.r_[self._time, time[-self._remembered :]][-self._remembered :]
+        self._values = np.concatenate([self._values, values[-self._remembered :]])[-self._remembered :]
         self._unsent = 0
         if np.isnan(recent).any():
             recent, raw = gaps.bridged(recent_time, recent, self._most), recent
@@ -147,7 +148,7 @@ class Pacer:
                 yield Flaw("lost", "a value is missing, and is bridged")
         if unsent > self._unsent:
             rows = slice(len(recent) - unsent, len(recent) - self._unsent)
-            yield Samples(recent_time[rows], recent[rows], self.rate, self._sent)
+            yield Samples(recent_time[rows], recent[rows], self.rate, self._sent, self.channels)
             self._sent += unsent - self._unsent
 
     @staticmethod

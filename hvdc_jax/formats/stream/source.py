@@ -6,6 +6,7 @@ import itertools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +25,12 @@ STANDARD_INPUT = Path("-")
 _NOTICES_OF_A_KIND, _NOTICE_SECONDS = 3, 60  # At most so many in that much of a stream.
 
 Inputs = Callable[[Recording], tuple[Sequence[str], Sequence[str]]]  # The channels to take from it, and their units.
-Rows = tuple[np.ndarray, np.ndarray]  # [time] seconds, and [time, channel] values.
+
+
+class Rows(NamedTuple):
+    time: np.ndarray
+    values: np.ndarray  # [time, channel]
+    channels: tuple[str, ...]
 
 
 def read_stream(
@@ -75,7 +81,7 @@ def _picked(pieces: Iterator[Recording | Flaw], inputs: Inputs, channel_map: Cha
         if is_new:
             note_positions(piece, sources)
             known_channels = piece.channels
-        yield piece.time, values
+        yield Rows(piece.time, values, tuple(channels))
 
 
 def _paced(events: Iterator[Rows | Flaw]) -> Iterator[Samples | Flaw]:
@@ -85,24 +91,26 @@ def _paced(events: Iterator[Rows | Flaw]) -> Iterator[Samples | Flaw]:
     for event in itertools.chain(events, [None]):
         waiting += [] if event is None else [event]
         if is_learning:
-            count = sum(1 if isinstance(held, Flaw) else len(held[0]) for held in waiting)
+            count = sum(1 if isinstance(held, Flaw) else len(held.time) for held in waiting)
             if count < rows.FIRST_ROWS and event is not None and event is not rows.NEW_FILE:
                 continue
             pacer = _pacer_for([held for held in waiting if not isinstance(held, Flaw)], pacer)
         for held in waiting:
-            yield from [held] if isinstance(held, Flaw) else pacer.take(*held) if pacer else []
+            yield from [held] if isinstance(held, Flaw) else pacer.take(held.time, held.values) if pacer else []
         if pacer and event is rows.NEW_FILE:
             pacer.forget_rows()
         waiting, is_learning = [], pacer is None or event is rows.NEW_FILE
 
 
 def _pacer_for(first: list[Rows], pacer: pacing.Pacer | None) -> pacing.Pacer | None:
-    """The one at hand, unless these rows come at another rate."""
-    time = np.concatenate([np.empty(0), *(time for time, _ in first)])[: rows.FIRST_ROWS]
+    """The one at hand, unless these rows come at another rate, or have other channels."""
+    time = np.concatenate([np.empty(0), *(held.time for held in first)])[: rows.FIRST_ROWS]
     if np.isfinite(time).sum() < 2:
         return pacer
     rate = pacing.usual_rate(time)
-    return pacer if pacer and abs(rate / pacer.rate - 1) <= RATE_TOLERANCE else pacing.Pacer(rate, first[0][1].shape[1])
+    if pacer and abs(rate / pacer.rate - 1) <= RATE_TOLERANCE and pacer.channels == first[0].channels:
+        return pacer
+    return pacing.Pacer(rate, first[0].channels)
 
 
 def _with_few_notices(events: Iterator[Samples | Flaw]) -> Iterator[Samples | Notice]:

@@ -19,7 +19,7 @@ _OVERLOAD, _IMPLAUSIBLE = 1.3, 2.5  # Times the highest load: too much for "heal
 _MOST_SUBMODULES = 60  # In a larger converter a fault hardly shows in the currents.
 _SMOOTHER_THAN_TRAINING = 8.0
 _CLEAR_OF_NOISE = 4.0  # Times the noise's power. Training records with less ripple than this have none to compare with.
-_RECORD_VOLTAGES = "Record the capacitor voltages, or read the valve controller's log"
+RECORD_VOLTAGES = "Record the capacitor voltages and commands"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Converter:
             is_covered = rate >= LEAST_DETECTION
         else:
             share, is_covered = "few", self.submodules <= _MOST_SUBMODULES
-        reason = f"among {self.submodules} sub-modules, the currents show {share} of open switches. {_RECORD_VOLTAGES}"
+        reason = f"among {self.submodules} sub-modules, the currents show {share} of open switches. {RECORD_VOLTAGES}"
         return "" if is_covered else reason
 
 
@@ -110,15 +110,19 @@ class Inspection:
             return reason
         if not self._is_at_frequency:
             return self._other_frequency
+        if self.is_too_smooth(converter, healthy):
+            return (
+                "the currents are too smooth for the converter that the model is for. It has more sub-modules, or the"
+                f" ratios are too low, or the recorder filters them. Check the station file. {RECORD_VOLTAGES}"
+            )
+        return ""
+
+    def is_too_smooth(self, converter: Converter, healthy: np.ndarray | None) -> bool:
+        """Whether the currents have less ripple than so few sub-modules leave."""
         least = converter.least_ripple
         if not least and healthy is not None:
             least = spectra.ripple(healthy[:, 3:], self.cycle, _CLEAR_OF_NOISE) / _SMOOTHER_THAN_TRAINING
-        if spectra.ripple(self.currents[:, 3:], self.cycle) < least:
-            return (
-                "the currents are too smooth for the converter that the model is for. It has more sub-modules, or the"
-                f" ratios are too low, or the recorder filters them. Check the station file. {_RECORD_VOLTAGES}"
-            )
-        return ""
+        return spectra.ripple(self.currents[:, 3:], self.cycle) < least
 
     def _rarely_found(self, converter: Converter, coverage: Coverage, level: float) -> str:
         count, cycles = converter.submodules, (len(self.currents) + 1) / self.cycle
@@ -139,7 +143,7 @@ class Inspection:
         return (
             f"among {count} sub-modules, in {len(self.currents) / self.cycle / self.frequency:.2g} s of"
             f" {'nine' if self.has_ac else 'six'} currents at {level:.2f} pu, only {math.floor(100 * rate)} % of open"
-            f" switches are found. {next(helpful, _RECORD_VOLTAGES)}"
+            f" switches are found. {next(helpful, RECORD_VOLTAGES)}"
         )
 
     @property

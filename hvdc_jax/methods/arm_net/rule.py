@@ -12,18 +12,21 @@ from hvdc_jax.data.mmc_names import ARM_LABELS, ARMS, SWITCHES
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.decision.rule import Answer, Decision, Trained, verdict_of
 from hvdc_jax.decision.streams import LEAST_DETECTION, SOUND, Flag, Framing, Remarks, StreamRule
-from hvdc_jax.decision.verdict import Finding, Verdict
+from hvdc_jax.decision.verdict import OPEN_SWITCH, UNKNOWN, Verdict
 from hvdc_jax.formats.channel_map import ChannelMap
-from hvdc_jax.methods.arm_net import submodule
-from hvdc_jax.methods.arm_net.checks import Converter, Inspection
+from hvdc_jax.methods.arm_net.checks import RECORD_VOLTAGES, Converter, Inspection
 from hvdc_jax.methods.arm_net.coverage import Coverage
-from hvdc_jax.methods.arm_net.targets import arm_of
 from hvdc_jax.models.arm_net import ArmNet
 from hvdc_jax.models.arm_sensors import Quality
+from hvdc_jax.valve.alarms import ValveAlarms
+from hvdc_jax.valve.channels import ValveChannels
+from hvdc_jax.valve.verdicts import Examination
+from hvdc_jax.valve.watch import Watch
 
 _KILO = 1e3
 _NOT_IN_KILOAMPERES = 15.0  # Times the rated current. No converter carries that for long.
 _LOAD_MARGIN = 0.5  # Of the lowest load in training, down to which a model without coverage is trusted.
+_MOST_CONFIDENCE = 0.999
 _FLAGS = {
     Quality.SOUND: SOUND,
     Quality.LOST_SENSOR: Flag("a current sensor reads flat, and the other eight stand in for it", False, True),
@@ -50,7 +53,7 @@ class ArmRule(StreamRule):
     converter: Converter = dataclasses.field(default_factory=Converter)
     coverage: Coverage = dataclasses.field(default_factory=Coverage)
 
-    kind = "open_switch"
+    kind = OPEN_SWITCH
     least_rate_share = 0.65  # So 4 kHz does for 100 samples a cycle at 60 Hz.
 
     def framing(self, model: Trained) -> Framing:
@@ -101,7 +104,9 @@ class ArmRule(StreamRule):
         if self._is_in_amperes(model, recording, channel_map, signals):
             signals = signals / _KILO
             notes.append("the currents have no unit, and are far too large for kA, so they are taken for amperes")
-        if (seen := submodule.highest_number(recording, channel_map)) > self.converter.submodules:
+        arms = [model.channels[k] for k in _network(model).currents[-len(ARMS) :]]
+        valve = Examination.of(recording, channel_map, arms, _network(model).frequency, self.converter.submodules)
+        if valve and (seen := valve.watch.submodules) > self.converter.submodules:
             rule = dataclasses.replace(self, converter=dataclasses.replace(self.converter, submodules=seen))
             if self.converter.submodules:
                 notes.append(
@@ -109,17 +114,52 @@ class ArmRule(StreamRule):
                 )
         verdict = verdict_of(model, rule.decide(model, signals), signals, origin, self.kind)
         inspection = rule._inspection(model, signals)
-        findings = [_with_submodule(model, one, recording, channel_map, signals, origin) for one in verdict.findings]
-        return dataclasses.replace(
+        verdict = dataclasses.replace(
             verdict,
             reason=_with_sensor_named(model, verdict),
-            details=findings[0].details if findings else {},
             findings=tuple(
-                dataclasses.replace(one, details={"arm": str(one.label).lower(), **one.details}) for one in findings
+                dataclasses.replace(one, details={"arm": str(one.label).lower(), **one.details})
+                for one in verdict.findings
             ),
-            not_checked=tuple(rule._not_checked(model, inspection, findings)),
             notes=tuple(filter(None, [inspection.remarks().correction, *notes])),
         )
+        if valve:
+            verdict = rule._with_valve(model, verdict, inspection, valve)
+        return dataclasses.replace(verdict, not_checked=tuple(rule._not_checked(model, inspection, verdict, valve)))
+
+    def further_channels(self, recording: Recording, channel_map: ChannelMap) -> tuple[list[str], list[str]]:
+        channels = ValveChannels.of(recording, channel_map)
+        return (list(channels.names), channels.units(recording, channel_map)) if channels.shows_anything else ([], [])
+
+    def companion(self, model: Trained, channels: Sequence[str], sample_rate: float) -> ValveAlarms | None:
+        if not channels:
+            return None
+        watch = Watch.of(
+            ValveChannels(tuple(channels)), sample_rate, _network(model).frequency, self.converter.submodules
+        )
+        return ValveAlarms(watch, sample_rate, self.framing(model).sites, self.converter.too_large(self.coverage))
+
+    def _with_valve(self, model: Trained, verdict: Verdict, inspection: Inspection, valve: Examination) -> Verdict:
+        """The valve's findings stand whatever the currents say, and its charge balance can clear what they cannot."""
+        is_large = bool(self.converter.too_large(self.coverage))
+        is_blind = verdict.reason == self._blind_spot(model, inspection) != ""
+        if findings := valve.joined(verdict.findings, self.framing(model).sites, is_large):
+            doubt = [f"of the currents: {verdict.reason}"] * (not verdict.known and not is_blind)
+            return dataclasses.replace(verdict.with_findings(findings), notes=(*verdict.notes, *doubt))
+        if not is_blind and not verdict.findings:
+            return verdict
+        verdict = dataclasses.replace(verdict, findings=(), details={}, runners_up=())
+        share = float(valve.coverage.mean())
+        if (
+            share >= LEAST_DETECTION
+            and model.healthy
+            and (is_large or not inspection.is_too_smooth(self.converter, None))
+        ):
+            return dataclasses.replace(verdict, label=model.healthy, confidence=min(share, _MOST_CONFIDENCE), reason="")
+        reason = (
+            verdict.reason.replace(RECORD_VOLTAGES, valve.remedy) or f"nothing was found in the valve. {valve.remedy}"
+        )
+        return dataclasses.replace(verdict, label=UNKNOWN, confidence=0.0, reason=reason)
 
     def _inspection(self, model: Trained, signals: np.ndarray) -> Inspection:
         network, lowest, highest = _network(model), 0.0, np.inf
@@ -136,13 +176,20 @@ class ArmRule(StreamRule):
         reason = inspection.blind_spot(self.converter, self.coverage, currents)
         return reason and f"nothing was found, but {reason}"
 
-    def _not_checked(self, model: Trained, inspection: Inspection, findings: Sequence[Finding]) -> Iterator[str]:
-        if not findings:
-            yield "a switch that opened in the last cycle, or a sub-module that was bypassed before the recording began"
-        elif self._blind_spot(model, inspection):
+    def _not_checked(
+        self, model: Trained, inspection: Inspection, verdict: Verdict, valve: Examination | None
+    ) -> Iterator[str]:
+        is_covered = valve is not None and valve.coverage.min() >= LEAST_DETECTION
+        if not verdict.findings:
+            earlier = ", or a sub-module that was bypassed before the recording began"
+            yield "a switch that opened in the last cycle" + earlier * (not is_covered)
+        elif self._blind_spot(model, inspection) and not is_covered:
             yield "further open switches, which these currents would not surely show"
-        if any(finding.submodule is None for finding in findings):
-            yield "which sub-module it is: that needs the arm's capacitor voltages"
+        if any(finding.submodule is None for finding in verdict.findings):
+            has_voltages = valve is not None and valve.watch.channels.has_voltage.any()
+            cause = "no capacitor stands out" if has_voltages else "that needs the arm's capacitor voltages"
+            yield f"which sub-module it is: {cause}"
+        yield from valve.not_checked() if valve else ()
         if not inspection.has_ac:
             yield "the arm current sensors against the AC currents, which were not recorded"
 
@@ -155,23 +202,6 @@ class ArmRule(StreamRule):
             return False
         level = np.median(self._inspection(model, signals).levels) / self.converter.rated_current
         return level > _NOT_IN_KILOAMPERES and not any(pick.unit for pick in channel_map.pick(recording, arms).values())
-
-
-def _with_submodule(
-    model: Trained, finding: Finding, recording: Recording, channel_map: ChannelMap, signals: np.ndarray, origin: float
-) -> Finding:
-    arm = cast(int, arm_of(finding.label))
-    voltages = submodule.capacitor_voltages(recording, channel_map, arm, model.sample_rate)
-    if voltages is None:
-        return finding
-    current = np.nan_to_num(signals[:, _network(model).currents[arm - len(ARMS)]]) / unit_of(model)
-    told = submodule.faulty_submodule(voltages, current, model.sample_rate, finding.time - origin, finding.switch)
-    return dataclasses.replace(finding, details={**finding.details, **told})
-
-
-def unit_of(model: Trained) -> float:
-    """The RMS of the training records' currents."""
-    return float(model.variables["network"]["params"]["unit"] / np.max(model.variables["scaling"]["gain"]))
 
 
 def _network(model: Trained) -> ArmNet:

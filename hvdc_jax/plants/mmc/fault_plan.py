@@ -52,7 +52,7 @@ def with_kind(fault: Fault, kinds: Sequence[str], generator: np.random.Generator
     """The fault as one of these kinds, each as likely as the next."""
     if set(kinds) == {FAULT_KINDS[0]}:
         return fault
-    return fault._replace(kind=np.asarray(FAULT_KINDS.index(kinds[generator.integers(len(kinds))])))
+    return fault._replace(kind=np.asarray(FAULT_KINDS.index(kinds[int(generator.integers(len(kinds)))])))
 
 
 def placed(faults: Sequence[Fault], labels: np.ndarray, at_grid: np.ndarray) -> tuple[Fault, ...]:

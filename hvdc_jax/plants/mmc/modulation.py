@@ -97,4 +97,4 @@ def _by_halving(order: jax.Array, level: jax.Array) -> jax.Array:
         return jnp.where(under <= level, cut + bit, cut), None
 
     bits = 2 ** np.arange(_GRADE_BITS + index_bits, -1, -1, dtype=np.float32)
-    return key < jax.lax.scan(halve, jnp.zeros(level.shape, jnp.float32), bits)[0]
+    return key < jax.lax.scan(halve, jnp.zeros(level.shape, jnp.float32), jnp.asarray(bits))[0]

@@ -1,0 +1,1 @@
+"""Diagnosis at the valve: single sub-modules, from capacitor voltages and commands."""
