@@ -1,28 +1,35 @@
-"""aeon's MiniRocket and MultiRocket, for `benchmarks.mmc_field`. It runs in an environment that has aeon.
+"""aeon's classifiers, for the other benchmarks. It runs in an environment that has aeon, and PyTorch for Hydra.
 
-    python benchmarks/aeon_peer.py SPLITS.npz PREDICTIONS.npz
+    python benchmarks/aeon_peer.py SPLITS.npz PREDICTIONS.npz [NAME ...]
 
-The first file holds `test` signals, and `train_K` signals with `labels_K` for K from 0.
+The first file holds `test` signals, and `train_K` signals with `labels_K` for K from 0. The second gets the predictions
+`NAME_K`. The seconds of each fit and each prediction go to standard output, a run to a line.
 """
 
+import os
 import sys
+import time
 
 import numpy as np
-from aeon.classification.convolution_based import MiniRocketClassifier, MultiRocketClassifier
+from aeon.classification import convolution_based
 
-_AT_ONCE = 500  # MultiRocket makes 50,000 features of each record.
+_AT_ONCE = 600  # MultiRocket makes 50,000 features of each record.
 
 
-def main(source: str, target: str) -> None:
-    splits, predictions = np.load(source), {}
+def main(source: str, target: str, *names: str) -> None:
+    splits, outputs = np.load(source), {}
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else -1
     test = np.ascontiguousarray(splits["test"].swapaxes(1, 2))
     for k in range(sum(name.startswith("train_") for name in splits)):
-        for name, kind in {"MiniRocket": MiniRocketClassifier, "MultiRocket": MultiRocketClassifier}.items():
-            train = np.ascontiguousarray(splits[f"train_{k}"].swapaxes(1, 2))
-            model = kind(random_state=k, n_jobs=-1).fit(train, splits[f"labels_{k}"])
+        train, labels = np.ascontiguousarray(splits[f"train_{k}"].swapaxes(1, 2)), splits[f"labels_{k}"]
+        for name in names or ("MiniRocket", "MultiRocket"):
+            started = time.perf_counter()
+            model = getattr(convolution_based, f"{name}Classifier")(random_state=k, n_jobs=cores).fit(train, labels)
+            fitted = time.perf_counter()
             parts = [model.predict(test[first : first + _AT_ONCE]) for first in range(0, len(test), _AT_ONCE)]
-            predictions[f"{name}_{k}"] = np.concatenate(parts)
-    np.savez(target, **predictions)
+            outputs[f"{name}_{k}"] = np.concatenate(parts)
+            print(f"{fitted - started:.4f} {time.perf_counter() - fitted:.4f}")
+    np.savez(target, **outputs)
 
 
 if __name__ == "__main__":

@@ -13,8 +13,9 @@ from hvdc_jax.errors import InputError, require, unknown_name
 from hvdc_jax.methods import table
 from hvdc_jax.plants import scenarios
 from hvdc_jax.plants.protocol import Scenario
-from hvdc_jax.settings import like, to_values
+from hvdc_jax.settings import like, to_values, with_values
 from hvdc_jax.station.nameplate import STATION_SCENARIOS, Station
+from hvdc_jax.study.stress import Stress
 
 SHIPPED = (
     "demo",
@@ -26,7 +27,7 @@ SHIPPED = (
     "dc_filter_field",
     "own_data",
 )
-_OPEN_FIELDS = ("scenario", "train_scenario", "settings")
+_OPEN_FIELDS = ("stress", "scenario", "train_scenario", "settings")
 
 
 def load_config(name: str, overrides: Mapping[str, Any] | None = None, station: Station | None = None) -> ConfigDict:
@@ -69,9 +70,15 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None, station: 
     config = ConfigDict(values)
     # Mistakes show now, whichever command runs and whether or not it needs that part.
     table.resolve_all(config.methods, config.settings.to_dict())
+    stress_of(config)
     if config.scenario or config.train_scenario:
         scenario_of(config, training=True)
     return config
+
+
+def stress_of(config: ConfigDict) -> Stress:
+    """The levels of the config's stress tests."""
+    return with_values(Stress(), config.stress.to_dict())
 
 
 def scenario_of(config: ConfigDict, training: bool = False) -> Scenario:

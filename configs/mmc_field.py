@@ -20,6 +20,7 @@ def get_config() -> ConfigDict:
     config.test_proportions = (0.5, 0.85, 0.95)  # 100, 30 and 10 training records a class.
     config.repeats = 2
     config.robustness = True
+    config.stress.noise_db = (40, 34, 26, 20, 14)  # 1, 2, 5, 10 and 20 % of the RMS.
     # Only the tail of healthy running sets the false alarms, so `train` sees much of it, and more disturbances.
     config.train_scenario.labels = (*LABELS, *[HEALTHY] * 3)
     config.train_scenario.records_per_class = 2400

@@ -15,6 +15,7 @@ from absl import flags
 
 from hvdc_jax import runtime
 from hvdc_jax.errors import InputError, require, unknown_name
+from hvdc_jax.experiments import plugins
 from hvdc_jax.formats.options import ReadKeywords
 
 if TYPE_CHECKING:
@@ -40,6 +41,9 @@ class Command:
         self._usage, self._arguments, self._uses_jax = usage or "", arguments, uses_jax
         self._required: list[str] = []
         self._overrides: dict[str, str] = {}
+        self._plugins = flags.DEFINE_multi_string(
+            "plugin", [], "Your Python file or module that registers a method or scenario. It is run.", self.flags
+        )
 
     def text(self, name: str, description: str, required: bool = False) -> flags.FlagHolder:
         self._required += [name] * required
@@ -113,6 +117,8 @@ class Command:
             arguments = self._parse(sys.argv[1:])
             if self._uses_jax:
                 runtime.configure()
+            for plugin in self._plugins.value:
+                plugins.load(plugin)
             sys.exit(main(arguments))
         except BrokenPipeError:  # The reader, such as `head`, has had enough.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -152,7 +158,7 @@ class Command:
     def _help(self) -> str:
         rows = (
             textwrap.fill(self.flags[name].help, 100, initial_indent=f"  --{name:15} ", subsequent_indent=" " * 20)
-            for name in self.flags
+            for name in sorted(self.flags, key="plugin".__eq__)
         )
         return "\n".join([self._usage.strip(), "", "Flags:", *rows])
 

@@ -19,6 +19,8 @@ from hvdc_jax.report import images
 if TYPE_CHECKING:
     from hvdc_jax.decision.verdict import Details, Verdict
 
+_ESTIMATE_WIDTH = 10
+
 COMMAND = cli.Command(__doc__, arguments="FILE")
 MODEL = COMMAND.model()
 CHANNEL_MAP = COMMAND.text("channel_map", "A table that says which of the files' channels are the model's.")
@@ -39,6 +41,7 @@ def main(arguments: list[str]) -> int:
     model = MODEL()
     model.require_calibrated()
     widths = max(map(len, [*files, "file"])), max(len(str(label)) for label in [*model.classes, "unknown"])
+    widths = widths if model.label_unit is None else (widths[0], _ESTIMATE_WIDTH)
     if not JSON.value:
         print(_line(widths, "file", "label", "confidence", "decided by (s)", "details and runners-up, or reason"))
     failed = False
@@ -74,7 +77,7 @@ def _plot_paths(files: list[str], target: Path) -> dict[str, Path]:
 def _cells(verdict: "Verdict") -> tuple[str, str, str, str]:
     others = ", ".join(f"{label} {chance:.3f}" for label, chance in verdict.runners_up)
     if verdict.details:
-        others = f"{_details_text(verdict.details)}; {others}"
+        others = f"{_details_text(verdict.details)}; {others}".removesuffix("; ")
     confidence = f"{verdict.confidence:.3f}" if verdict.known else "-"
     return (
         str(verdict.label),

@@ -21,6 +21,9 @@ CHANNEL_MAP = COMMAND.text(
     " channels are taken as they are.",
 )
 HEALTHY = COMMAND.text("healthy", 'The label that means "no fault". By default, one with a usual name, as "normal" is.')
+REGRESSION = COMMAND.switch(
+    "regression", "The labels are numbers to estimate. By default, they are if they have a unit or mostly differ."
+)
 READING = COMMAND.reading()
 RESAMPLE_TO = COMMAND.number("resample_to", "The data set's rate in Hz. By default, the files' lowest.")
 WINDOW = COMMAND.number("window", "The records' length in seconds. By default, that of the shortest file.")
@@ -38,6 +41,7 @@ def main(_: list[str]) -> None:
         SOURCE.value,
         channel_map=CHANNEL_MAP.value,
         healthy=HEALTHY.value,
+        regression=REGRESSION.value if COMMAND.flags["regression"].present else None,
         resample_to=RESAMPLE_TO.value,
         window=WINDOW.value,
         crop=CROP.value,
@@ -45,7 +49,7 @@ def main(_: list[str]) -> None:
     )
     data.save(OUT.value, OVERWRITE.value)
     shape = dict(zip(("records", "samples", "channels"), data.signals.shape, strict=True))
-    facts = {"sample_rate": data.sample_rate, "classes": len(data.classes), "healthy": data.healthy}
+    facts = {"sample_rate": data.sample_rate, "classes": len(data.classes) or None, "healthy": data.healthy}
     cli.print_rows([{"file": OUT.value, **shape, **facts}], JSON.value)
 
 

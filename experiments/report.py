@@ -1,7 +1,8 @@
 """Writes a sweep's report, figures and tables again, from the fits that are finished.
 
-Example:
+Examples:
   hvdc-jax report --workdir=runs/mmc
+  hvdc-jax report --workdir=runs/field --by=load,switch
 """
 
 import hvdc_jax as hj
@@ -9,11 +10,13 @@ from hvdc_jax.experiments import cli
 
 COMMAND = cli.Command(__doc__)
 WORKDIR = COMMAND.text("workdir", "The sweep's folder.", required=True)
+BY = COMMAND.text("by", "Columns of the data's meta to break the score down by, with commas between them.")
 JSON = COMMAND.switch("json", "Print a JSON line, not a table.")
 
 
 def main(_: list[str]) -> None:
-    cli.print_rows([{"report": str(hj.write_report(WORKDIR.value))}], JSON.value)
+    page = hj.write_report(WORKDIR.value, by=[name.strip() for name in BY.value.split(",")] if BY.value else ())
+    cli.print_rows([{"report": str(page)}], JSON.value)
 
 
 def run() -> None:

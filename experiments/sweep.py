@@ -1,8 +1,11 @@
 """Runs the repeated-split study and writes its report. The same command resumes an unfinished one.
 
+With more methods, repeats or proportions, the study in the workdir grows, and only what is new is fitted.
+
 Examples:
   hvdc-jax sweep --config=mmc_paper --workdir=runs/mmc
-  hvdc-jax sweep --data=mine.h5 --workdir=runs/mine --config.methods=rocket,cnn --config.repeats=5
+  hvdc-jax sweep --data=mine.h5 --workdir=runs/mine --config.methods=blend,cnn --config.repeats=5
+  hvdc-jax sweep --data=mine.h5 --workdir=runs/sites --config.split_by=station --config.breakdown=load
   hvdc-jax sweep --config=mmc_paper --workdir=runs/mmc --coordinator=node0:7000 --hosts=2 --host=0
 """
 
@@ -22,21 +25,27 @@ CLUSTER = COMMAND.text("cluster", "slurm, gcetpu or gketpu: detect those three f
 
 
 def main(_: list[str]) -> None:
-    from hvdc_jax.configs.loading import scenario_of
+    from hvdc_jax.configs.loading import scenario_of, stress_of
+    from hvdc_jax.data.splits import column_of
 
     # The hosts meet first, so that a mistake on one of them stops them all.
     with hj.join_hosts(COORDINATOR.value, HOSTS.value, HOST.value, CLUSTER.value) as hosts:
         config = CONFIG()
+        data = hj.Dataset.load(DATA.value) if DATA.value else None
+        if data:
+            for column in config.breakdown:  # A mistyped one shows before the fits, not after them.
+                column_of(data, column)
         results = hj.sweep(
-            hj.Dataset.load(DATA.value) if DATA.value else scenario_of(config),
+            data or scenario_of(config),
             config.methods,
             config.test_proportions,
             config.repeats,
             config.seed,
             settings=config.settings.to_dict(),
+            split_by=config.split_by,
             workdir=WORKDIR.value,
             overwrite=OVERWRITE.value,
-            all_checkpoints=config.all_checkpoints,
+            all_checkpoints=config.all_checkpoints or config.robustness,
             hosts=hosts,
         )
     if hosts.index:
@@ -44,8 +53,8 @@ def main(_: list[str]) -> None:
     cli.print_rows(results.summary().to_dict("records"), JSON.value)
     if config.robustness:
         cli.say("Stressing the methods, for the report's robustness section.")
-        hj.robustness(results)
-    cli.say(f"Report: {hj.write_report(results)}")
+        hj.robustness(results, **vars(stress_of(config)))
+    cli.say(f"Report: {hj.write_report(results, by=config.breakdown)}")
 
 
 def run() -> None:

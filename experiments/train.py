@@ -1,4 +1,4 @@
-"""Trains one model on all records, ready for `diagnose`. It prints the accuracy in cross-validation.
+"""Trains one model on all records, ready for `diagnose`. It prints the score on held-out records.
 
 Examples:
   hvdc-jax train --data=mine.h5 --out=model
@@ -33,11 +33,15 @@ def main(_: list[str]) -> None:
     if (station := COMMAND.flags["station"].value) and isinstance(method.adapt, AdaptsToStation):
         model = hj.Station.load(station).model(model)
     model.save(OUT.value, OVERWRITE.value)
-    row = {"model": OUT.value, "method": method.name, "records": len(data), "classes": len(data.classes)}
-    untested = list(model.calibration.never_held_out) or None
-    cli.print_rows(
-        [row | {"cross_validated_accuracy": model.calibration.accuracy, "never_held_out": untested}], JSON.value
-    )
+    row = {"model": OUT.value, "method": method.name, "records": len(data)}
+    if data.regression:
+        rule = model.rule
+        row |= {"cross_validated_mae": rule.mean_error, "half_width": rule.half_width, "coverage": rule.coverage}
+        row["unit"] = data.label_unit or None
+    else:
+        row |= {"classes": len(data.classes), "cross_validated_accuracy": model.calibration.accuracy}
+        row["never_held_out"] = list(model.calibration.never_held_out) or None
+    cli.print_rows([row], JSON.value)
 
 
 def run() -> None:

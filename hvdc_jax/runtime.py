@@ -1,6 +1,8 @@
 """The machine's cores and memory, and process-wide JAX settings, which importing the library never applies."""
 
+import concurrent.futures
 import contextlib
+import functools
 import os
 import re
 from collections.abc import Iterator
@@ -24,6 +26,19 @@ _CGROUP_FILES = {
 def usable_cores() -> int:
     """The cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def lanes() -> int:
+    """How many fits can run side by side: one on each device, or on each core where nobody chose the CPU devices."""
+    import jax
+
+    return jax.local_device_count() if jax.default_backend() != "cpu" or _devices_are_chosen() else usable_cores()
+
+
+@functools.cache
+def threads() -> concurrent.futures.ThreadPoolExecutor:
+    """A thread for each core. It outlives its users, so that Ctrl-C need not wait for a fit."""
+    return concurrent.futures.ThreadPoolExecutor(usable_cores(), "hvdc_jax")
 
 
 def memory_setting() -> int | None:
@@ -78,6 +93,13 @@ def _cgroup_room() -> Iterator[int]:
                 yield max(room + sum(int(counts[name]) for name in cached), 0)
 
 
+def _devices_are_chosen() -> bool:
+    import jax
+
+    is_flagged = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    return is_flagged or jax.config.values["jax_num_cpu_devices"] >= 0
+
+
 def configure(cache: bool = True) -> None:
     """Gives JAX one CPU device per core, and a compilation cache in the user's cache folder.
 
@@ -85,8 +107,7 @@ def configure(cache: bool = True) -> None:
     """
     import jax
 
-    count_is_set = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
-    if not count_is_set and jax.config.values["jax_num_cpu_devices"] < 0:
+    if not _devices_are_chosen():
         try:
             jax.config.update("jax_num_cpu_devices", usable_cores())
         except RuntimeError as error:

@@ -42,7 +42,7 @@ def model():
 
 @pytest.fixture(autouse=True)
 def short_report(monkeypatch):
-    def sections(results):
+    def sections(results, by):
         scores = results.table[["method", "accuracy", "test_records"]]
         yield Section("Accuracy", "", {"accuracy": Figure((1, 1))}, {"scores": scores})
 

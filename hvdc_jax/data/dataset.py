@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 import hashlib
+import html
 import json
 import numbers
 import os
@@ -29,6 +30,8 @@ _HEALTHY_NAME = re.compile(
     r"(normal|healthy|nominal)(operation|operating|state|condition|case)?"
     r"|ok|okay|good|none|(no|non|not|without)fault(s|y|ed)?|fault(free|less)|unfaulted|nofailure|正常"
 )
+_LEAST_MEASUREMENTS = 8
+_LARGEST_LABEL = 1e15  # Fits square them in float32.
 _JOINER = re.compile(r"(?<=\w)[-\u2010-\u2015.](?=\w)")  # A dash or dot between words.
 
 
@@ -46,6 +49,7 @@ class Dataset:
         meta: A row of facts per record.
         healthy: The label that means "no fault", if there is one.
         scenario: The scenario that simulated the records; empty for a user's own.
+        label_unit: The unit of labels that are numbers to estimate, which may be empty. None if they are classes.
     """
 
     signals: np.ndarray
@@ -57,6 +61,7 @@ class Dataset:
     meta: pd.DataFrame
     healthy: Label | None
     scenario: str
+    label_unit: str | None = None
 
     @classmethod
     def from_arrays(
@@ -70,9 +75,19 @@ class Dataset:
         meta: Meta | None = None,
         healthy: Label | None = None,
         scenario: str = "",
+        *,
+        regression: bool | None = None,
+        label_unit: str = "",
     ) -> "Dataset":
-        """Checks the arrays and wraps them. `healthy` defaults to the label with a usual name, such as "normal"."""
-        data = _checked(signals, labels, sample_rate, channels, units, groups, meta, healthy, scenario)
+        """Checks the arrays and wraps them. `healthy` defaults to the label with a usual name, such as "normal".
+
+        With `regression`, the labels are numbers to estimate, in `label_unit`. By default they are so if they have a
+        unit, or if they are numbers that mostly occur once, which no classifier could learn.
+        """
+        if regression is None:
+            regression = bool(label_unit) or (healthy is None and are_measurements(labels))
+        unit = str(label_unit) if regression else None
+        data = _checked(signals, labels, sample_rate, channels, units, groups, meta, healthy, scenario, unit)
         return dataclasses.replace(data, healthy=find_healthy(healthy, data.classes.tolist()))
 
     @classmethod
@@ -125,21 +140,26 @@ class Dataset:
         signals = blocks.gather(self.signals, change=converted)
         return dataclasses.replace(self, signals=signals, sample_rate=float(sample_rate))
 
+    @property
+    def regression(self) -> bool:
+        """Whether the labels are numbers to estimate."""
+        return self.label_unit is not None
+
     @functools.cached_property
     def classes(self) -> np.ndarray:
-        """The distinct labels, sorted."""
-        return np.unique(self.labels)
+        """The distinct labels, sorted. Numbers to estimate have none."""
+        return self.labels[:0] if self.regression else np.unique(self.labels)
 
     @functools.cached_property
     def targets(self) -> np.ndarray:
-        """[record] indices into `classes`."""
+        """[record] indices into `classes`; all 0 where there are none."""
         return np.searchsorted(self.classes, self.labels).astype(np.int32)
 
     @functools.cached_property
     def digests(self) -> np.ndarray:
         """[record] hashes of the samples. Duplicate records have equal ones."""
         records = (record for _, block in blocks.each(self.signals) for record in block)
-        return np.array([hashlib.sha256(np.ascontiguousarray(record).data).hexdigest() for record in records])
+        return np.array([digest(record) for record in records])
 
     @property
     def meta_digests(self) -> dict[str, str]:
@@ -152,7 +172,7 @@ class Dataset:
         """A hash of all that can change a study's results. It is not cached, since `meta` can be changed in place."""
         groups = None if self.groups is None else self.groups.tolist()
         facts = [self.digests.tolist(), self.labels.tolist(), groups, self.channels, self.units]
-        facts += [self.sample_rate, self.healthy, self.meta_digests]
+        facts += [self.sample_rate, self.healthy, self.meta_digests] + [self.label_unit] * self.regression
         return integrity.checksum(json.dumps(facts, sort_keys=True).encode())
 
     def __len__(self) -> int:
@@ -162,7 +182,19 @@ class Dataset:
         records, samples, channels = self.signals.shape
         return (
             f"Dataset({records} records of {samples} samples x {channels} channels"
-            f" at {self.sample_rate:g} Hz, {len(self.classes)} classes)"
+            f" at {self.sample_rate:g} Hz, {labels_text(self.classes, self.label_unit)})"
+        )
+
+    def _repr_html_(self) -> str:
+        labels = pd.Series(self.labels, name="label")
+        counts = (
+            labels.describe().to_frame().T
+            if self.regression
+            else labels.value_counts().sort_index().rename("records").reset_index()
+        )
+        channels = pd.DataFrame({"channel": self.channels, "unit": self.units})
+        return f"<p>{html.escape(repr(self))}</p>" + "".join(
+            table.to_html(index=False, max_rows=40) for table in (counts, channels)
         )
 
 
@@ -176,6 +208,23 @@ def as_dataset(value: object) -> Dataset:
         f"Expected a Dataset or the path of one, not {type(value).__name__}."
         " Wrap arrays with Dataset.from_arrays(signals, labels, sample_rate)."
     )
+
+
+def digest(record: np.ndarray) -> str:
+    """A hash of one record's samples."""
+    return hashlib.sha256(np.ascontiguousarray(record).data).hexdigest()
+
+
+def labels_text(classes: np.ndarray, unit: str | None) -> str:
+    """What the labels of a data set or a model are, as in "3 classes"."""
+    return f"{len(classes)} classes" if unit is None else "a number to estimate" + f" in {unit}" * bool(unit)
+
+
+def are_measurements(labels: ArrayLike) -> bool:
+    """Whether labels are numbers of which most records have one of their own."""
+    values = pd.Series(np.asarray(labels, dtype=object).ravel()).infer_objects()
+    lone = (~values.duplicated(keep=False)).sum() if values.dtype.kind in "iuf" else 0
+    return lone >= _LEAST_MEASUREMENTS and lone > len(values) / 2
 
 
 def usual_healthy(classes: Iterable[Label]) -> Label | None:
@@ -238,6 +287,7 @@ def _checked(
     meta: Meta | None = None,
     healthy: Label | None = None,
     scenario: str = "",
+    label_unit: str | None = None,
 ) -> Dataset:
     """`Dataset.from_arrays`, but with no healthy class unless one is given."""
     signals = as_signals(signals)
@@ -259,6 +309,13 @@ def _checked(
     )
     check_finite(signals, names)
     labels = _as_column("labels", labels, records)
+    if label_unit is not None:
+        require(
+            labels.dtype.kind in "iuf" and (np.abs(labels) < _LARGEST_LABEL).all(),
+            f"Labels to estimate must be numbers under {_LARGEST_LABEL:g} in size."
+            f" Got {listed(map(repr, labels.tolist()))}.",
+        )
+        require(healthy is None, "Labels to estimate have no healthy class. Leave out the healthy records and label.")
     return Dataset(
         signals=signals,
         labels=labels,
@@ -269,6 +326,7 @@ def _checked(
         meta=_as_meta(meta, records),
         healthy=None if healthy is None else find_healthy(healthy, np.unique(labels).tolist()),
         scenario=str(scenario or ""),
+        label_unit=label_unit,
     )
 
 

@@ -1,17 +1,20 @@
-"""Stratified splits that keep groups, and duplicate records, on one side."""
+"""Splits that keep groups, and duplicate records, on one side."""
 
 import collections
+import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from hvdc_jax.data.dataset import Dataset
-from hvdc_jax.errors import InputError, listed, require
+from hvdc_jax.data.dataset import Dataset, are_measurements
+from hvdc_jax.errors import InputError, listed, require, unknown_name
 
 _ATTEMPTS = 50  # Groups that mix classes can leave a class out of one draw.
 _VALIDATION_FOLDS = 5
+_logger = logging.getLogger("hvdc_jax")
 
 
 class Split(NamedTuple):
@@ -45,7 +48,9 @@ def repeated_splits(data: Dataset, proportion: float, repeats: int, seed: int) -
     require(
         not small,
         f"Too few records to split in class {listed(small)}. A class needs at least 2 that are neither"
-        " duplicates nor of one group. Add records, or leave the class out.",
+        " duplicates nor of one group. Add records, or leave the class out."
+        + " If the labels are numbers to estimate, import with --regression."
+        * (data.labels.dtype.kind in "iuf"),
     )
     sizes = np.bincount(data.targets)
     splits = []
@@ -59,6 +64,50 @@ def repeated_splits(data: Dataset, proportion: float, repeats: int, seed: int) -
         if tested is None:
             raise InputError("No split of the groups puts every class on both sides. Use smaller groups.")
         splits.append(Split(np.flatnonzero(~tested), np.flatnonzero(tested)))
+    return splits
+
+
+def column_of(data: Dataset, name: str) -> pd.Series:
+    """A column of `meta`, or else the "label" or the "group" of each record."""
+    columns = {"label": data.labels, "group": data.groups} | dict(data.meta.items())
+    if columns.get(name) is None:
+        raise unknown_name("column of meta", name, (str(key) for key, given in columns.items() if given is not None))
+    return pd.Series(columns[name], name=name)
+
+
+def values_to_leave_out(data: Dataset, name: str) -> tuple[np.ndarray, list[str]]:
+    """Each record's place among a column's sorted values, or -1 if it has none; and those values as text."""
+    column = column_of(data, name)
+    places, values = pd.factorize(column.mask(column.astype(str) == ""), sort=True)
+    require(len(values) > 1, f"split_by needs a column with 2 values or more, and {name!r} has {len(values)}.")
+    require(
+        column.dtype.kind != "f" or not are_measurements(column.dropna()),
+        f"Most records have their own value of {name!r}. Add a column of bands to meta, and split by that.",
+    )
+    return places, [str(value) for value in values]
+
+
+def splits_by(data: Dataset, name: str) -> list[Split]:
+    """Tests on each value of a column in turn. What shares a bundle with a test record is not trained on."""
+    (places, values), ids = values_to_leave_out(data, name), bundles(data)
+    splits, twins, unlearned = [], 0, []
+    for place, value in enumerate(values):
+        is_test = places == place
+        is_train = ~np.isin(ids, ids[is_test])
+        require(
+            len(np.unique(data.labels[is_train])) > 1,
+            f"Without {name} = {value}, and the groups that it has records in, under 2 labels are left to train on."
+            " Split by another column.",
+        )
+        twins += np.sum(~is_train & ~is_test)
+        unlearned += [value] * (not np.isin(data.targets[is_test], data.targets[is_train]).all())
+        splits.append(Split(np.flatnonzero(is_train), np.flatnonzero(is_test)))
+    if (places < 0).any():
+        _logger.warning("%d records have no %s. They are trained on, and never tested.", np.sum(places < 0), name)
+    if twins:
+        _logger.warning("Groups or duplicates span values of %s. No split trains on those that it tests.", name)
+    if unlearned:
+        _logger.warning("Some classes occur only at %s = %s, and count as wrong there.", name, listed(unlearned))
     return splits
 
 

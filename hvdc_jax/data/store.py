@@ -131,6 +131,7 @@ def _read_fields(path: PathLike, file: h5py.File) -> Fields:
         "sample_rate": float(file.attrs["sample_rate"]),
         "healthy": json.loads(file.attrs["healthy"]),
         "scenario": str(file.attrs["scenario"]),
+        "label_unit": str(file.attrs["label_unit"]) if "label_unit" in file.attrs else None,
     }
 
 
@@ -142,6 +143,8 @@ def _write_fields(file: h5py.File, fields: Fields) -> None:
         healthy=json.dumps(fields["healthy"]),
         scenario=fields["scenario"],
     )
+    if fields["label_unit"] is not None:
+        file.attrs["label_unit"] = fields["label_unit"]
     signals = file.create_dataset("signals", fields["signals"].shape, np.float32)
     for span, block in blocks.each(fields["signals"]):
         signals[span] = block

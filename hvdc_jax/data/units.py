@@ -28,6 +28,9 @@ _BASES = {
         ("pu", 0.01, "% percent"),
         ("°C", 1.0, "°c degc"),
         ("rpm", 1.0, "rpm"),
+        ("m", 1.0, "metre metres meter meters"),  # A bare "m" in a heading more often means "measured".
+        ("m", 1e3, "km"),
+        ("m", 1609.344, "mile miles"),
     ]
     for spelling in spellings.split()
 }

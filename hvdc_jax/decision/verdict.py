@@ -155,3 +155,15 @@ class Verdict:
             "not_checked": list(self.not_checked),
             "notes": list(self.notes),
         }
+
+    def _repr_html_(self) -> str:
+        import pandas as pd
+
+        facts = self.to_dict() | {
+            "runners_up": ", ".join(f"{label} {chance:.3f}" for label, chance in self.runners_up),
+            "not_checked": "; ".join(self.not_checked),
+            "notes": "; ".join(self.notes),
+        }
+        findings = pd.DataFrame(facts.pop("findings"))
+        page = pd.Series({name: fact for name, fact in facts.items() if fact != ""}).to_frame().to_html(header=False)
+        return page + (findings.to_html(index=False, na_rep="") if len(findings) else "")

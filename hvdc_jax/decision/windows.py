@@ -8,6 +8,7 @@ import numpy as np
 from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.decision import segments
+from hvdc_jax.decision.novelty import Objection
 from hvdc_jax.decision.rule import Answer, Decision, Trained, converted, healthy_index, verdict_of
 from hvdc_jax.decision.verdict import Verdict
 from hvdc_jax.errors import listed
@@ -51,17 +52,10 @@ class WindowRule:
         return verdict_of(model, self.decide(model, signals), signals, origin)
 
     def decide(self, model: Trained, signals: np.ndarray, logits: np.ndarray | None = None) -> Decision:
-        envelope, healthy = model.envelope, healthy_index(model)
-        starts = window_starts(signals, model.samples, envelope.template if envelope else None)
-        objections = {
-            int(start): objection
-            for start in starts
-            if envelope and (objection := envelope.objection(signals[start : start + model.samples], model.channels))
-        }
-        starts = np.setdiff1d(starts, list(objections))
+        healthy, (starts, objections) = healthy_index(model), familiar_windows(model, signals)
         if not len(starts):
             return _unknown(model, min(objections), objections[min(objections)].reason)
-        logits = _window_logits(model, signals, starts) if logits is None else logits[None]
+        logits = window_logits(model, signals, starts) if logits is None else logits[None]
         findings = self._findings(model, starts, logits)
 
         if not findings:
@@ -103,6 +97,18 @@ class WindowRule:
         return tuple(_answer(model, one.target, starts[one.windows], logits[one.windows]) for one in kept)
 
 
+def familiar_windows(model: Trained, signals: np.ndarray) -> tuple[np.ndarray, dict[int, Objection]]:
+    """The starts of the windows that are like the training records, and the objection to each other one."""
+    envelope = model.envelope
+    starts = window_starts(signals, model.samples, envelope.template if envelope else None)
+    objections = {
+        int(start): objection
+        for start in starts
+        if envelope and (objection := envelope.objection(signals[start : start + model.samples], model.channels))
+    }
+    return np.setdiff1d(starts, list(objections)) if objections else starts, objections
+
+
 def healthy_if_alike(model: Trained, signals: np.ndarray, starts: np.ndarray, answer: Answer) -> Decision:
     """The healthy answer, unless one of the windows at these starts is unlike the healthy training records."""
     windows = (signals[start : start + model.samples] for start in starts)
@@ -129,7 +135,8 @@ def window_starts(signals: np.ndarray, length: int, template: np.ndarray | None 
     return peaks[np.unique(peaks * 2 * _HOPS_PER_WINDOW // length, return_index=True)[1]]
 
 
-def _window_logits(model: Trained, signals: np.ndarray, starts: np.ndarray) -> np.ndarray:
+def window_logits(model: Trained, signals: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """[window, class], of the record-long windows at these starts."""
     blocks = (starts[first : first + _WINDOWS_AT_ONCE] for first in range(0, len(starts), _WINDOWS_AT_ONCE))
     return np.concatenate([model.logits(signals[block[:, None] + np.arange(model.samples)]) for block in blocks])
 

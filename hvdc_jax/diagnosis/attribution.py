@@ -21,6 +21,8 @@ def attribution(model: Model, signals: np.ndarray, target: int) -> np.ndarray:
 
     def log_odds(variables: Variables, signals: jax.Array) -> jax.Array:
         logits = model.apply(variables, signals)
+        if model.label_unit is not None:  # The evidence for an estimate is what moves it.
+            return logits[0]
         return logits[target] - jax.nn.logsumexp(jnp.where(jnp.arange(len(logits)) == target, -jnp.inf, logits))
 
     gradient = np.asarray(jax.grad(log_odds, argnums=1)(model.variables, signals), float)

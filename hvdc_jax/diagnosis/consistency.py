@@ -43,6 +43,8 @@ def _check_description(model: Stored) -> None:
     is_list = classes.ndim == 1 and classes.dtype.kind in "Uiufb"
     _expect(is_list and len(set(classes.tolist())) == len(classes), "its classes are not a list of distinct labels")
     _expect(model.healthy is None or model.healthy in classes.tolist(), "its healthy label is not among its classes")
+    is_estimate = isinstance(model.label_unit, str)
+    _expect(is_estimate == ("label" in model.variables) != bool(len(classes)), "its labels do not fit its arrays")
     _expect(all(isinstance(text, str) for text in channels + model.units), "its channels and units are not all text")
     _expect(len(channels) == len(model.units), f"it names {len(channels)} channels and {len(model.units)} units")
     sizes = {"sample_rate": model.sample_rate, "samples": model.samples, "temperature": model.rule.temperature}
@@ -67,7 +69,9 @@ def _check_network(model: Stored) -> None:
         scores = jax.eval_shape(functools.partial(window_scores, network, model.window), variables, window)
     except Exception as error:  # Flax, JAX and the module itself each have their own kinds.
         raise ValueError(f"its arrays do not fit its settings: {error}") from None
-    _expect(scores.shape[-1] == len(model.classes), f"it names {len(model.classes)} classes for {scores.shape[-1]}")
+    _expect(
+        scores.shape[-1] == max(len(model.classes), 1), f"it names {len(model.classes)} classes for {scores.shape[-1]}"
+    )
     # Flax ignores weights that it does not need. Only the usual fit is known to store no others on purpose.
     if model.method.fit is minibatch.fit:
         needed = jax.eval_shape(lambda x: network.init(jax.random.key(0), x, train=False), window)

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm import tqdm
 
+from hvdc_jax import runtime
 from hvdc_jax.data import splits
-from hvdc_jax.data.dataset import Dataset, as_dataset
+from hvdc_jax.data.dataset import Dataset, as_dataset, digest
 from hvdc_jax.decision.baseline import Baseline
 from hvdc_jax.decision.calibration import Calibration, fit_temperature
 from hvdc_jax.decision.novelty import Envelope, records_of
@@ -45,7 +46,7 @@ def train(
     sample_rate: float | None = None,
     progress: bool = True,
 ) -> Model:
-    """Trains on every record. Up to five more fits, on cross-validation folds, calibrate the confidence.
+    """Trains on every record. Held-out predictions calibrate the confidence, which costs most methods five more fits.
 
     Args:
         data: The labelled records, or their file.
@@ -60,20 +61,21 @@ def train(
     chosen = table.resolve(table.DEFAULT if method is None else method, settings)
     if sample_rate is not None:
         data = data.resampled(like(1.0, sample_rate, "sample_rate"))
-    folds = splits.folds(data, _FOLDS, seed)[: chosen.folds]
+    folds = splits.folds(data, _FOLDS, seed)[: chosen.folds or _FOLDS]
     require(
         folds,
         "No record can be held out to calibrate the confidence: a class needs 2 records that are neither"
         " duplicates nor of one group. Add records.",
     )
-    fits = _fits(data, chosen, seed, [np.arange(len(data)), *(fold.train for fold in folds)], progress)
-    traits = Traits.of(data, chosen.rule.aligned)
-    model = traits.finished(next(fits)[0], np.arange(len(data)))
+    everything = np.arange(len(data))
+    measuring = runtime.threads().submit(Traits.of, data, chosen.rule.aligned)  # Meanwhile, on a spare core.
+    fits = list(_fits(data, chosen, seed, [everything, *(fold.train for fold in folds[: chosen.folds])], progress))
+    traits = measuring.result()
     trials = [
-        Trial(traits.finished(fold_model, fold.train), fold.test, record_scores(outcome.scores)[fold.test])
-        for fold, (fold_model, outcome) in zip(folds, fits, strict=True)
+        Trial(traits.for_trial(fold_model, fold.train), fold.test, record_scores(outcome.scores)[fold.test])
+        for fold, (fold_model, outcome) in zip(folds, fits[1:] or fits * len(folds), strict=True)
     ]
-    return calibrated(model, data, trials)
+    return calibrated(traits.finished(fits[0][0], everything), data, trials)
 
 
 def fit_once(data: Dataset, method: Method, seed: int, progress: bool = False) -> Model:
@@ -110,6 +112,32 @@ class Traits(NamedTuple):
             baseline=self.baseline.spanning(healthy) if len(healthy) else None,
         )
 
+    def for_trial(self, model: Model, rows: np.ndarray) -> Model:
+        """`finished`, for deciding on the other records. It looks their traits up, which saves most of the work."""
+        model, digests = self.finished(model, rows), self.data.digests
+        of_healthy = dict(zip(digests[self.data.labels == self.data.healthy], self.of_healthy, strict=True))
+        return dataclasses.replace(
+            model,
+            envelope=_KnowingEnvelope(**vars(model.envelope), known=dict(zip(digests, self.of_all, strict=True))),
+            baseline=model.baseline and _KnowingBaseline(**vars(model.baseline), known=of_healthy),
+        )
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class _KnowingEnvelope(Envelope):
+    known: Mapping[str, np.ndarray]  # Traits by the record's digest.
+
+    def traits(self, record: np.ndarray) -> np.ndarray:
+        return self.known[key] if (key := digest(record)) in self.known else super().traits(record)
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class _KnowingBaseline(Baseline):
+    known: Mapping[str, np.ndarray]
+
+    def traits(self, record: np.ndarray) -> np.ndarray:
+        return self.known[key] if (key := digest(record)) in self.known else super().traits(record)
+
 
 def calibrated(model: Model, data: Dataset, trials: Sequence[Trial]) -> Model:
     """The model with the numbers that follow from its rule's decisions on held-out records."""
@@ -117,6 +145,9 @@ def calibrated(model: Model, data: Dataset, trials: Sequence[Trial]) -> Model:
         np.concatenate([one.rows for one in trials]),
         np.concatenate([one.logits for one in trials], dtype=float),
     )
+    if data.regression:
+        rule = model.rule.calibrated(1.0, logits, data.labels[rows], None)
+        return dataclasses.replace(model, rule=rule)
     targets, healthy, decisions = data.targets[rows], healthy_index(data), []
     for trial in trials:
         rule = trial.model.rule.calibrated(1.0, logits, targets, healthy)  # No label depends on the temperature.
@@ -146,9 +177,13 @@ def _fits(
     """A model for each set of training rows."""
     jobs = [Job(*job) for job in zip(rows, np.random.SeedSequence(seed).spawn(len(rows)), strict=True)]
     with tqdm(total=len(jobs), desc=f"Training {method.name}", unit="fit", disable=not progress, delay=2) as bar:
-        for chunk in Trainer(method, data).run(jobs, most_rows=len(data)):
+        for chunk in Trainer(method, data, scoring=method.folds > 0).run(jobs, most_rows=len(data)):
             bar.update(len(chunk))
             for outcome in chunk:
+                require(
+                    method.folds or outcome.held_out is not None,
+                    f"{method.name} has folds=0, so its fit must return a ValidatedFit.",
+                )
                 if outcome.diverged:
                     raise InputError(f"Training {method.name} diverged. {_advice(method, data)}")
                 yield Model.of(method.configured(outcome.chosen), outcome.variables(), data), outcome

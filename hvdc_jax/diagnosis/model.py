@@ -13,11 +13,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
+from hvdc_jax import runtime
 from hvdc_jax.data import blocks
-from hvdc_jax.data.dataset import Dataset, Label, as_signals, check_finite
+from hvdc_jax.data.dataset import Dataset, Label, as_signals, check_finite, labels_text
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.decision.baseline import Baseline
 from hvdc_jax.decision.calibration import Calibration
+from hvdc_jax.decision.estimates import EstimateRule
 from hvdc_jax.decision.novelty import Envelope
 from hvdc_jax.decision.rule import Rule
 from hvdc_jax.decision.verdict import Details, Verdict
@@ -31,6 +33,8 @@ from hvdc_jax.training import forward
 from hvdc_jax.training.method import Method
 from hvdc_jax.training.preprocessing import Preprocessing, Scaling
 from hvdc_jax.trees import Variables
+
+_CPU_RECORDS = 32  # In one call on a CPU, whose cores then take the calls in turn.
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -51,6 +55,7 @@ class Model:
         envelope: What the training records looked like.
         baseline: What the healthy ones looked like, if there were any.
         channel_map: Its station's wiring, if it was commissioned.
+        label_unit: The unit of the number that it estimates, which may be empty. None if it has classes instead.
     """
 
     method: Method
@@ -66,12 +71,14 @@ class Model:
     envelope: Envelope | None = None
     baseline: Baseline | None = None
     channel_map: ChannelMap = dataclasses.field(default_factory=ChannelMap)
+    label_unit: str | None = None
 
     @classmethod
     def of(cls, method: Method, variables: Variables, data: Dataset) -> "Model":
         """The model that variables trained on `data` make, before it is calibrated."""
         method, layout = method.adapted(data), (data.channels, data.units, data.sample_rate, data.signals.shape[1])
-        return cls(method, variables, data.classes, *layout, data.healthy, method.rule)
+        rule = EstimateRule(method.rule.aligned) if data.regression else method.rule
+        return cls(method, variables, data.classes, *layout, data.healthy, rule, label_unit=data.label_unit)
 
     @classmethod
     def load(cls, path: PathLike) -> "Model":
@@ -83,7 +90,10 @@ class Model:
         storage.write(path, self, overwrite)
 
     def apply(self, variables: Variables, signals: jax.Array | np.ndarray) -> jax.Array:
-        """Calibrated [..., class] logits of raw [..., time, channel] signals. Pure, for `jit`, `grad` and `vmap`."""
+        """Calibrated [..., class] logits of raw [..., time, channel] signals. Pure, for `jit`, `grad` and `vmap`.
+
+        A model that estimates a number gives it as [..., 1].
+        """
         signals = jnp.asarray(signals, jnp.float32)
         require(
             signals.ndim > 1 and signals.shape[-1] == len(self.channels),
@@ -98,16 +108,22 @@ class Model:
 
     def predict(self, signals: ArrayLike) -> np.ndarray:
         """The likeliest label of each [time, channel] record. Unlike `diagnose`, it never answers "unknown"."""
+        if self.label_unit is not None:
+            return self.logits(self._records(signals))[0 if self._is_lone(signals) else slice(None), 0]
         return self.classes[self.predict_proba(signals).argmax(axis=-1)]
 
     def predict_proba(self, signals: ArrayLike) -> np.ndarray:
         """[record, class] probabilities for [record, time, channel] signals in the model's units."""
+        require(self.label_unit is None, "This model estimates a number, and has no classes. Use `details`.")
         chances = special.softmax(self.logits(self._records(signals)), axis=1)
         return chances[0] if self._is_lone(signals) else chances
 
     def details(self, signals: ArrayLike) -> pd.DataFrame:
         """A row per record: `label`, `confidence`, and what else the method tells, such as `switch` or `position`."""
         records = self._records(signals)
+        if isinstance(self.rule, EstimateRule):
+            estimates = self.predict(records)
+            return pd.DataFrame({"label": estimates, **self.rule.interval(estimates)})
         chances = self.predict_proba(records)
         table = pd.DataFrame({"label": self.classes[chances.argmax(axis=1)], "confidence": chances.max(axis=1)})
         return table.join(self.details_for(records, table["label"].to_numpy()))
@@ -123,9 +139,15 @@ class Model:
 
     def logits(self, records: np.ndarray) -> np.ndarray:
         """What `apply` gives for any number of [record, time, channel] signals, in float64."""
-        parts = [
-            np.asarray(self.apply(self._placed, _padded(block)))[: len(block)] for _, block in blocks.each(records)
-        ]
+        on_cpu = jax.default_backend() == "cpu"
+        parts: list[np.ndarray] = []
+        for _, block in blocks.each(records):
+            # To a power of two of records, which keeps the number of compiled programs small.
+            size = 1 << (len(block) - 1).bit_length()
+            size = min(size, _CPU_RECORDS) if on_cpu else size
+            pieces = [block[first : first + size] for first in range(0, len(block), size)]
+            each = runtime.threads().map if len(pieces) > 1 else map
+            parts += each(functools.partial(self._padded_logits, size), pieces)
         logits = np.concatenate(parts, dtype=np.float64)
         require(np.isfinite(logits.max(axis=-1)).all(), "The signals are too large for this model. Check their units.")
         return logits
@@ -185,6 +207,10 @@ class Model:
     def _placed(self) -> Variables:
         return jax.device_put(self.variables)
 
+    def _padded_logits(self, size: int, records: np.ndarray) -> np.ndarray:
+        padded = records if len(records) == size else np.resize(records, (size, *records.shape[1:]))
+        return np.asarray(self.apply(self._placed, padded))[: len(records)]
+
     def _details(self, records: np.ndarray, labels: np.ndarray) -> Mapping[str, ArrayLike]:
         if not self.method.targets.declared:
             return {}
@@ -231,7 +257,7 @@ class Model:
 
     def __repr__(self) -> str:
         return (
-            f"Model({self.method.name}, {len(self.classes)} classes, records of {self.samples} samples"
+            f"Model({self.method.name}, {labels_text(self.classes, self.label_unit)}, records of {self.samples} samples"
             f" x {len(self.channels)} channels at {self.sample_rate:g} Hz)"
         )
 
@@ -261,9 +287,3 @@ def _logits(
 @functools.partial(jax.jit, static_argnums=0)
 def _scaled(settings: Preprocessing, scaling: Variables, signals: jax.Array) -> jax.Array:
     return Scaling(**scaling)(settings.decimate(signals))
-
-
-def _padded(block: np.ndarray) -> np.ndarray:
-    """To a power of two of records, which keeps the number of compiled programs small."""
-    size = 1 << (len(block) - 1).bit_length()
-    return block if size == len(block) else np.resize(block, (size, *block.shape[1:]))

@@ -10,6 +10,7 @@ import numpy as np
 from hvdc_jax.data.dataset import usual_healthy
 from hvdc_jax.decision.baseline import Baseline
 from hvdc_jax.decision.calibration import Calibration
+from hvdc_jax.decision.estimates import EstimateRule
 from hvdc_jax.decision.novelty import Envelope
 from hvdc_jax.diagnosis import checkpoint, consistency
 from hvdc_jax.diagnosis.consistency import Stored
@@ -37,6 +38,7 @@ def write(path: PathLike, model: Stored, overwrite: bool) -> None:
         "settings": model.method.grouped_settings,
         "classes": model.classes.tolist(),
         **{name: getattr(model, name) for name in _PLAIN},
+        "label_unit": model.label_unit,
         "rule": to_values(model.rule),
         "channel_map": [dataclasses.asdict(rule) for rule in model.channel_map.rules],
         "calibration": model.calibration and dataclasses.asdict(model.calibration),
@@ -54,19 +56,22 @@ def read(path: PathLike, build: Callable[..., Loaded]) -> Loaded:
     name = description.get("method")
     require(
         not isinstance(name, str) or name in table.METHODS,
-        f"{path} needs the method {name!r}. Call hvdc_jax.register with it before loading, or upgrade hvdc_jax.",
+        f"{path} needs the method {name!r}. Name the file that registers it with --plugin, call hvdc_jax.register"
+        " with it before loading, or upgrade hvdc_jax.",
     )
     with checkpoint.as_damage(path):
         if description["format_version"] == 1:
             description, arrays = _from_version_1(description, arrays)
         method, calibration = table.resolve(description["method"], description["settings"]), description["calibration"]
         plain = {name: description[name] for name in _PLAIN}
+        unit = description.get("label_unit")
         model = build(
+            label_unit=unit,
             method=dataclasses.replace(method, given=frozenset()),
             variables=arrays["variables"],
             classes=np.array(description["classes"]),
             channel_map=ChannelMap(tuple(Rule(**rule) for rule in description["channel_map"])),
-            rule=with_values(method.rule, description["rule"]),
+            rule=with_values(method.rule if unit is None else EstimateRule(), description["rule"]),
             calibration=calibration
             and Calibration(calibration["right"], calibration["records"], tuple(calibration["never_held_out"])),
             **{name: kind(**arrays[name]) for name, kind in _TRAITS.items() if name in arrays},

@@ -69,7 +69,7 @@ def fit(task: Task[Rocket, Ridge], key: jax.Array) -> Fit:
     centre = exact_product(weights, features)
     deviation = jnp.sqrt(exact_product(weights, (features - centre) ** 2))
     gain = jnp.where(deviation > _LEAST_DEVIATION, jax.lax.rsqrt((deviation**2 + noise_variance) * width), 0.0)
-    wanted = jax.nn.one_hot(task.labels(slice(None)), task.network.classes)
+    wanted = task.wanted()
     bias = exact_product(weights, wanted)
     root = jnp.sqrt(weights * count)[:, None]
     kernel, error = solve(

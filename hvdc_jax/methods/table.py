@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from hvdc_jax.errors import require, unknown_name
-from hvdc_jax.methods import ae_dnn, arm_net, cnn, drncnn, locator, rocket, softmax
+from hvdc_jax.methods import ae_dnn, arm_net, blend, cnn, drncnn, locator, rocket, softmax
 from hvdc_jax.training.method import Method
 
 _ROWS = (
+    blend.METHOD,
     rocket.METHOD,
     softmax.METHOD,
     cnn.METHOD,
@@ -18,7 +19,7 @@ _ROWS = (
     *drncnn.ABLATIONS.values(),
 )
 METHODS = {method.name: method for method in _ROWS}
-DEFAULT = rocket.METHOD.name
+DEFAULT = blend.METHOD.name
 # A full factorial design: its rows by the letters of their switches, and each letter's setting.
 ABLATIONS, SWITCHES = drncnn.ABLATIONS, drncnn.SWITCHES
 

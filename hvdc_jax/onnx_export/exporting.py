@@ -5,6 +5,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 
+from hvdc_jax.decision.estimates import EstimateRule
 from hvdc_jax.diagnosis.model import Model, as_model
 from hvdc_jax.diagnosis.monitoring import stream_rule
 from hvdc_jax.files import PathLike, check_output, staged
@@ -43,9 +44,15 @@ def _by_record(model: Model) -> bytes:
         # The file cannot raise an error, and a network may turn NaN into a confident answer.
         return jnp.where(jnp.isfinite(record).all(), jax.nn.softmax(logits), jnp.nan), logits.argmax()
 
+    def estimate(record: jax.Array) -> tuple[jax.Array]:
+        return (jnp.where(jnp.isfinite(record).all(), model.apply(model.variables, record)[0], jnp.nan),)
+
+    inputs = {"signals": jax.ShapeDtypeStruct((model.samples, len(model.channels)), jnp.float32)}
+    if model.label_unit is not None:
+        return translate(estimate, inputs, ("estimate",), metadata(model), axis="record")
     return translate(
         of_record,
-        {"signals": jax.ShapeDtypeStruct((model.samples, len(model.channels)), jnp.float32)},
+        inputs,
         ("probabilities", "label"),
         metadata(model),
         axis="record",
@@ -86,6 +93,8 @@ def metadata(model: Model, streaming: bool = False) -> dict[str, object]:
         "sample_rate": model.sample_rate,
         "samples": model.samples,
     }
+    if isinstance(rule := model.rule, EstimateRule):
+        about |= {"label_unit": model.label_unit, "half_width": rule.half_width, "coverage": rule.coverage}
     if not streaming:
         return about
     framing = stream_rule(model, "The streaming form").framing(model)

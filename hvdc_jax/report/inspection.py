@@ -56,20 +56,24 @@ def describe(subject: Any) -> dict[str, Any]:
 
 def plot(
     subject: Any,
-    path: PathLike,
+    path: PathLike | None = None,
     overwrite: bool = False,
     *,
     span: Sequence[float] | None = None,
     channels: Sequence[str] | None = None,
-) -> None:
-    """Draws what `describe` describes, to a .png, .pdf or .svg file.
+    figure: str | None = None,
+) -> "Figure":
+    """Draws what `describe` describes. With a path, it is also written to that .png, .pdf or .svg file.
 
-    Of a recording, `span` chooses the seconds from and to, and `channels` names or patterns such as `I*`.
+    Of a recording, `span` chooses the seconds from and to, and `channels` names or patterns such as `I*`. Of a study,
+    `figure` names any figure of its report, such as "confusion_0.2", or "by_COLUMN" for a column of `meta`.
     """
     from hvdc_jax.report import drawing
 
+    subject = _opened(subject)
+    require(figure is None or hasattr(subject, "fits"), "Only a study has figures to choose among.")
     with drawing.style():
-        drawing.save(_figure(_opened(subject), span, channels), path, overwrite)
+        return drawing.saved(_figure(subject, span, channels, figure), path, overwrite)
 
 
 def _opened(subject: Any) -> Any:
@@ -81,7 +85,7 @@ def _opened(subject: Any) -> Any:
     return subject
 
 
-def _figure(subject: Any, span: Sequence[float] | None, channels: Sequence[str] | None) -> "Figure":
+def _figure(subject: Any, span: Sequence[float] | None, channels: Sequence[str] | None, name: str | None) -> "Figure":
     from hvdc_jax.report import data_figures, recording_figure
 
     if isinstance(subject, Recording):
@@ -92,9 +96,9 @@ def _figure(subject: Any, span: Sequence[float] | None, channels: Sequence[str] 
         return data_figures.waveforms(subject)
     if hasattr(subject, "variables"):
         return data_figures.channel_levels(_model(subject)["channels"], repr(subject))
-    from hvdc_jax.report import score_figures
+    from hvdc_jax.report import sections
 
-    return score_figures.accuracy(subject.table, {})
+    return sections.figure_named(subject, name or subject.score.column)
 
 
 def _recording(recording: Recording) -> dict[str, Any]:
@@ -132,9 +136,13 @@ def _dataset(data: Dataset) -> dict[str, Any]:
         "duplicate_records": records - len(np.unique(data.digests)),
         "meta": list(data.meta.columns),
         "classes": [
-            {"label": label, "records": count}
-            for label, count in zip(data.classes.tolist(), np.bincount(data.targets).tolist(), strict=True)
+            {"label": label, "records": int(np.sum(data.targets == k))} for k, label in enumerate(data.classes.tolist())
         ],
+        **(
+            {"label_range": [data.labels.min().item(), data.labels.max().item()], "label_unit": data.label_unit}
+            if data.regression
+            else {}
+        ),
         "channels": _channel_rows(data.channels, data.units, data.signals.reshape(-1, width)),
     }
 
@@ -162,6 +170,7 @@ def _model(model: "Model") -> dict[str, Any]:
         "shortest_recording_s": model.rule.shortest(model) / model.sample_rate,
         "rule": {name: value for name, value in to_values(model.rule).items() if not isinstance(value, dict)},
         "classes": model.classes.tolist(),
+        "label_unit": model.label_unit,
         "healthy": model.healthy,
         "cross_validated_accuracy": model.calibration and model.calibration.accuracy,
         "never_held_out": model.calibration and list(model.calibration.never_held_out),

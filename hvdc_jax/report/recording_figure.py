@@ -41,7 +41,7 @@ def figure_of(
     time, columns = recording.time[part], 1 if len(analog) <= 8 else 3
     rows = -(-len(analog) // columns)
     heights = [1.3] * rows + [0.5 + 0.22 * len(flags)] * bool(flags)
-    figure = Figure(figsize=(10.4, sum(heights) + 0.6), layout="constrained")
+    figure = drawing.PrintFigure(figsize=(10.4, sum(heights) + 0.6), layout="constrained")
     grid = figure.add_gridspec(len(heights), columns, height_ratios=heights)
     for place, column in enumerate(analog):
         axes = figure.add_subplot(grid[divmod(place, columns)])

@@ -1,66 +1,74 @@
-"""The figures and tables of the robustness section."""
+"""The figures and tables of the robustness section, and of scores by a column of `meta`."""
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from hvdc_jax.report import drawing
+from hvdc_jax.report import drawing, score_figures
+from hvdc_jax.study.metrics import Score
 
 _AXES = {
-    "noise": "added noise (% of RMS)",
+    "SNR": "signal-to-added-noise ratio (dB)",
+    "noise": "added noise (% of RMS)",  # In a folder of format version 1.
     "load": "load (per unit)",
     "lost sensor": "sensors that read zero",
     "sample rate": "sample rate (Hz), trained again",
     "training records": "training records a class",
 }
+_MOST_NAMED_LEVELS = 30
 
 
-def _axis(condition: str) -> str:
-    """Any other condition is a variant of the scenario."""
-    return _AXES.get(condition, f"{condition}, trained again")
+def axis(condition: str, score: Score) -> str:
+    """What a condition's levels are. Any other than the usual ones is a variant of the scenario."""
+    name = _AXES.get(condition, f"{condition}, trained again")
+    return name if score.column == "accuracy" else name.removesuffix(" a class")
 
 
-def accuracy(table: pd.DataFrame) -> Figure:
-    """A panel for each condition. Levels are evenly spaced."""
-    methods = table["method"].unique().tolist()
-    figure, panels = drawing.panels(table["condition"].nunique(), 3, (3.3, 2.5), sharey=True)
-    lines = {}
-    for panel, (condition, rows) in zip(panels, table.groupby("condition", sort=False), strict=True):
-        for method, colour in zip(methods, drawing.colours(len(methods)), strict=True):
-            own = rows[rows["method"] == method]
-            (lines[method],) = panel.plot(
-                own["level"].tolist(), 100 * own["accuracy"], "o-", color=colour, markersize=3
-            )
-        panel.set(xlabel=_axis(str(condition)), ylim=(0, 103))
-        panel.grid(axis="y", alpha=0.3)
-    figure.supylabel("test accuracy (%)", fontsize=9)
-    drawing.legend(figure, list(lines.values()), methods)
+def by_level(table: pd.DataFrame, label: str, score: Score, joined: bool = True) -> Figure:
+    """Each method's mean score with its deviation, at evenly spaced levels."""
+    levels, methods = (table[column].unique().tolist() for column in ("level", "method"))
+    figure, (panel,) = drawing.panels(1, 1, 2.0, wide=12 < len(levels) <= _MOST_NAMED_LEVELS)
+    handles = []
+    for place, (method, look) in enumerate(zip(methods, drawing.looks(len(methods)), strict=True)):
+        own = table[table["method"] == method]
+        x = own["level"].map(levels.index) + 0.3 * (place - (len(methods) - 1) / 2) / len(methods)
+        deviation = own.get(f"{score.column}_std", 0 * own[score.column])
+        style = look if joined else look | {"linestyle": ""}
+        handles.append(score_figures.error_bars(panel, x, own[score.column], deviation, score, style))
+    step = -(-len(levels) // _MOST_NAMED_LEVELS) if len(levels) <= _MOST_NAMED_LEVELS else len(levels) // 8
+    drawing.name_ticks(panel, range(0, len(levels), step), levels[::step])
+    panel.set(xlabel=drawing.short(label, 50), ylabel=f"test {score.heading}", xlim=(-0.5, len(levels) - 0.5))
+    score_figures.finish(panel, score)
+    drawing.legend(figure, handles, methods)
     return figure
 
 
 def delays(table: pd.DataFrame) -> Figure:
     """The share of faults that each method has named by each time."""
-    figure, (panel,) = drawing.panels(1, 1, (6.5, 2.8))
+    figure, (panel,) = drawing.panels(1, 1, 2.0)
     methods, lines = table["method"].unique().tolist(), []
-    end = (
-        1e3 * max(table["delay"][np.isfinite(table["delay"])].max(), 0.02) if np.isfinite(table["delay"]).any() else 20
-    )
-    for method, colour in zip(methods, drawing.colours(len(methods)), strict=True):
+    end = 1e3 * table["delay"].replace(np.inf, 0).clip(lower=0.02).max()
+    for method, look in zip(methods, drawing.looks(len(methods)), strict=True):
         own = 1e3 * table["delay"][table["method"] == method].to_numpy()
         times = np.r_[0, np.sort(own[np.isfinite(own)]), end]
-        lines += panel.step(times, [100 * np.mean(own <= time) for time in times], where="post", color=colour)
+        shares = 100 * np.searchsorted(np.sort(own), times, "right") / len(own)
+        lines += panel.step(times, shares, where="post", markevery=0.15, **look)
     panel.set(xlabel="delay from first exposure (ms)", ylabel="faults named rightly (%)", ylim=(0, 103), xlim=(0, end))
     panel.grid(alpha=0.3)
     drawing.legend(figure, lines, methods)
     return figure
 
 
-def accuracy_table(table: pd.DataFrame) -> pd.DataFrame:
-    """A column for each method."""
-    named = table.assign(condition=table["condition"].map(_axis), method=table["method"] + " (%)")
-    wide = named.pivot_table("accuracy", ["condition", "level"], "method", sort=False)
-    wide = wide.reindex(pd.MultiIndex.from_frame(named[["condition", "level"]].drop_duplicates()))
-    return (100 * wide).reset_index().rename_axis(columns=None)
+def level_table(table: pd.DataFrame, keys: dict[str, str], score: Score) -> pd.DataFrame:
+    """A row for each value of the `keys`, under their new names, and each method's mean and deviation."""
+    rows = pd.MultiIndex.from_frame(table[list(keys)].drop_duplicates())
+    wide = pd.DataFrame(index=rows)
+    for method, own in table.drop_duplicates([*keys, "method"]).groupby("method", sort=False):
+        own = own.set_axis(pd.MultiIndex.from_frame(own[list(keys)]))
+        wide[score._replace(name=str(method)).heading] = score.factor * own[score.column]
+        if f"{score.column}_std" in own:
+            wide[f"{method} s.d."] = score.factor * own[f"{score.column}_std"]
+    return wide.rename_axis(list(keys.values())).reset_index(allow_duplicates=True)
 
 
 def delay_table(table: pd.DataFrame) -> pd.DataFrame:

@@ -1,72 +1,94 @@
 """Figures of a study's scores."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.container import ErrorbarContainer
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 from hvdc_jax.report import drawing
+from hvdc_jax.study.metrics import Score
 from hvdc_jax.study.results import Results
 
 Published = Mapping[str, Mapping[float, float]]
-_NAMED_CLASSES = 40
+_COLUMN_CLASSES, _NAMED_CLASSES = 10, 40  # The most that fit a column, and the page.
 
 
-def accuracy(table: pd.DataFrame, published: Published) -> Figure:
-    """Training and test accuracy, mean and standard deviation."""
-    columns = {"train_accuracy": "training accuracy (%)", "accuracy": "test accuracy (%)"}
-    return _against_proportion(table, columns, "mean", 100, published={"accuracy": published})
+def means(table: pd.DataFrame, score: Score, published: Published | None = None) -> Figure:
+    """A score's mean and standard deviation against the test proportion."""
+    return _against_proportion(table, score, "mean", published or {})
 
 
-def detection(table: pd.DataFrame, published: Published) -> Figure:
-    columns = {"detection_accuracy": "detection accuracy (%)"}
-    return _against_proportion(table, columns, "mean", 100, published={"detection_accuracy": published})
-
-
-def spread(table: pd.DataFrame) -> Figure:
-    return _against_proportion(table, {"accuracy": "standard deviation of test accuracy (points)"}, "std", 100)
+def spread(table: pd.DataFrame, score: Score) -> Figure:
+    unit = "points" if score.unit == "%" else score.unit
+    return _against_proportion(table, score._replace(name=f"s.d. of test {score.name}", unit=unit), "std", {})
 
 
 def times(table: pd.DataFrame) -> Figure:
-    columns = {"train_seconds": "training time per fit (s)", "test_seconds": "test time per fit (s)"}
-    return _against_proportion(table, columns, "median", 1, log=True)
+    figure = _against_proportion(table, Score("train_seconds", "training time per fit", "s", 1), "median", {})
+    _log_scale(figure.axes[0])
+    return figure
 
 
-def confusions(results: Results, methods: Sequence[str], proportion: float) -> Figure:
+def error_bars(
+    panel: Axes, x: ArrayLike, mean: pd.Series, deviation: pd.Series, score: Score, look: Mapping[str, Any]
+) -> ErrorbarContainer:
+    """Points with bars of one deviation, which stop where the score does."""
+    mean, deviation = score.factor * mean, score.factor * deviation.fillna(0)
+    room = (100 - mean).clip(lower=0) if score.factor == 100 else deviation
+    bars = [np.minimum(deviation, mean), np.minimum(deviation, room)]
+    return panel.errorbar(x, mean, bars, capsize=1.5, elinewidth=0.6, capthick=0.6, **look)
+
+
+def finish(panel: Axes, score: Score) -> None:
+    """Rules a panel of scores. No share lies over 100 %."""
+    panel.grid(axis="y", alpha=0.3)
+    if score.factor == 100 and panel.get_ylim()[1] > 100:
+        low = min(panel.dataLim.y0, 99)
+        panel.set_ylim(low - (100 - low) / 20, 100 + (100 - low) / 20)
+
+
+def confusion(results: Results, method: str, proportion: float) -> Figure:
     """Each true class's predictions in per cent, over all repeats."""
     names = [drawing.short(label, 16) for label in results.data.classes.tolist()]
-    side = float(np.clip(1.2 + 0.33 * len(names), 3.5, 10))
-    figure, axes = drawing.panels(len(methods), max(int(11 // side), 1), (side, side))
-    for panel, method in zip(axes, methods, strict=True):
-        counts = results.confusion(method, proportion)
-        shares = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-        panel.imshow(shares, cmap="Blues", vmin=0, vmax=100)
-        panel.set(title=f"{method}, test proportion {proportion:g}", xlabel="predicted", ylabel="true")
-        if len(names) <= _NAMED_CLASSES:
-            panel.set_xticks(range(len(names)), names, rotation=90)
-            panel.set_yticks(range(len(names)), names)
-            for row, column in np.argwhere(counts):
-                share = shares[row, column]
-                ink = "white" if share > 55 else "black"
-                panel.text(
-                    column,
-                    row,
-                    f"{share:.1f}".removesuffix(".0"),
-                    ha="center",
-                    va="center",
-                    size=7,
-                    color=ink,
-                )
+    wide = _COLUMN_CLASSES < len(names) <= _NAMED_CLASSES
+    figure, (panel,) = drawing.panels(1, 1, (drawing.PAGE if wide else drawing.COLUMN) - 0.3, wide)
+    counts = results.confusion(method, proportion)
+    shares = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    panel.imshow(shares, cmap="Blues", vmin=0, vmax=100)
+    panel.set(xlabel="predicted", ylabel="true")
+    if len(names) <= _NAMED_CLASSES:
+        drawing.name_ticks(panel, range(len(names)), names)
+        panel.set_yticks(range(len(names)), names)
+        for row, column in np.argwhere(counts):
+            share = shares[row, column]
+            text = f"{share:.1f}".removesuffix(".0")
+            panel.text(column, row, text, ha="center", va="center", size=6, color="white" if share > 55 else "black")
+    return figure
+
+
+def estimates(results: Results, method: str, proportion: float) -> Figure:
+    """The estimates of the test records against their labels, over all repeats."""
+    fits, unit = results.fits_of(method, proportion), results.data.label_unit or ""
+    truth = results.data.labels[np.concatenate([fit.test_rows for fit in fits])]
+    figure, (panel,) = drawing.panels(1, 1, 2.7)
+    panel.plot(
+        truth, np.concatenate([fit.predictions for fit in fits]), ".", markersize=2, rasterized=len(truth) > 5000
+    )
+    panel.axline((truth[0], truth[0]), slope=1, color="black", linewidth=0.6)
+    panel.set(xlabel=drawing.with_unit("label", unit), ylabel=drawing.with_unit("estimate", unit))
     return figure
 
 
 def training_curves(results: Results, proportion: float) -> Figure:
     """Median training loss by epoch, and the range over repeats."""
     methods = [method for method in results.config["methods"] if results.fits_of(method, proportion)]
-    figure, axes = drawing.panels(len(methods), 4 if len(methods) > 6 else 3, (2.9, 2.1))
+    figure, axes = drawing.panels(len(methods), 4 if len(methods) > 6 else 2, 1.4, wide=len(methods) > 6)
     for panel, method in zip(axes, methods, strict=True):
         losses = pd.DataFrame([pd.Series(fit.losses) for fit in results.fits_of(method, proportion)]).clip(lower=1e-12)
         epochs = np.arange(losses.shape[1]) + 1
@@ -79,13 +101,13 @@ def training_curves(results: Results, proportion: float) -> Figure:
 
 def embedding(points: np.ndarray, targets: np.ndarray, classes: Sequence[object], title: str) -> Figure:
     """Points in the plane, by class."""
-    figure, (axes,) = drawing.panels(1, 1, (8, 6.5))
+    figure, (axes,) = drawing.panels(1, 1, 2.8)
     shades = drawing.colours(len(classes))
     dots = []
     for target in np.unique(targets):
         own = points[targets == target]
         dots.append(
-            axes.scatter(own[:, 0], own[:, 1], s=14, color=shades[target], marker="os^"[target % 3], linewidths=0)
+            axes.scatter(own[:, 0], own[:, 1], s=9, color=shades[target], marker="os^vDP*"[target % 7], linewidths=0)
         )
     if len(classes) <= _NAMED_CLASSES:
         drawing.legend(figure, dots, [classes[target] for target in np.unique(targets)])
@@ -95,58 +117,38 @@ def embedding(points: np.ndarray, targets: np.ndarray, classes: Sequence[object]
 
 def effects(table: pd.DataFrame) -> Figure:
     """Main effects with their 95 % intervals."""
-    figure, (axes,) = drawing.panels(1, 1, (6, 0.8 + 0.35 * len(table)))
+    figure, (axes,) = drawing.panels(1, 1, 0.4 + 0.25 * len(table))
     names = [f"{row.switch} at {row.test_proportion:g}" for row in table.itertuples()]
     axes.errorbar(100 * table["difference"], names, xerr=100 * table["half_width"], fmt="o", capsize=3)
     axes.axvline(0, color="grey", linewidth=0.8)
-    axes.set(xlabel="change in test accuracy with the switch on (points)", ylim=(len(names) - 0.5, -0.5))
+    axes.set(xlabel="change in accuracy (points)", ylim=(len(names) - 0.5, -0.5))
     return figure
 
 
-def _against_proportion(
-    table: pd.DataFrame,
-    columns: Mapping[str, str],
-    statistic: str,
-    factor: float,
-    published: Mapping[str, Published] | None = None,
-    log: bool = False,
-) -> Figure:
-    """A panel per column. With one proportion only, the methods stand side by side instead."""
-    methods = table["method"].unique().tolist()
-    lone = table["test_proportion"].nunique() == 1
-    figure, axes = drawing.panels(len(columns), 2, (5.2 if len(columns) > 1 else 6.5, 3.4))
-    starred = []
-    for panel, (column, label) in zip(axes, columns.items(), strict=True):
-        handles = []
-        for place, (method, shade) in enumerate(zip(methods, drawing.colours(len(methods)), strict=True)):
-            values = table[table["method"] == method].groupby("test_proportion")[column]
-            centre = factor * values.agg(statistic)
-            shift = 0.008 * (place - (len(methods) - 1) / 2)
-            x = [place] if lone else centre.index + shift
-            deviation = factor * values.std().fillna(0)
-            bars = [deviation, np.minimum(deviation, 100 - centre).clip(lower=0)] if statistic == "mean" else None
-            handles.append(panel.errorbar(x, centre, bars, color=shade, marker="o", markersize=4, capsize=2))
-            theirs = (published or {}).get(column, {}).get(method, {})
-            for share in theirs.keys() & set(centre.index):
-                starred = panel.plot(place if lone else share + shift, theirs[share], "x", color=shade)
-        panel.set(ylabel=label, xlabel="" if lone else "test proportion")
-        panel.grid(axis="y", alpha=0.3)
-        if lone:
-            panel.set_xticks(
-                range(len(methods)),
-                methods,
-                rotation=60 if len(methods) > 5 else 0,
-                ha="right" if len(methods) > 5 else "center",
+def _against_proportion(table: pd.DataFrame, score: Score, statistic: str, published: Published) -> Figure:
+    """With one proportion only, the methods stand side by side instead."""
+    methods, lone = table["method"].unique().tolist(), table["test_proportion"].nunique() == 1
+    figure, (panel,) = drawing.panels(1, 1, 2.0)
+    handles, papers = [], []
+    for place, (method, look) in enumerate(zip(methods, drawing.looks(len(methods)), strict=True)):
+        values = table[table["method"] == method].groupby("test_proportion")[score.column]
+        centre, shift = values.agg(statistic), 0.008 * (place - (len(methods) - 1) / 2)
+        deviation = values.std() * (statistic == "mean")
+        handles.append(error_bars(panel, [place] if lone else centre.index + shift, centre, deviation, score, look))
+        theirs = published.get(method, {})
+        for share in theirs.keys() & set(centre.index):
+            x = place + 0.2 if lone else share + shift
+            papers = panel.plot(
+                x, theirs[share], linestyle="", marker=look["marker"], color="0.6", markerfacecolor="0.8"
             )
-            panel.set_xlim(-0.5, len(methods) - 0.5)
-        if log:
-            _log_scale(panel)
-        elif statistic == "mean" and panel.get_ylim()[1] > 100:  # Nothing lies over 100 %.
-            low = min(panel.get_ylim()[0], 99) if table[column].min() < 1 or starred else 99
-            panel.set_ylim(low, 100 + (100 - low) / 25)
-    if not lone or starred:
-        keys = ([] if lone else methods) + ["the paper, on its own data"] * len(starred)
-        drawing.legend(figure, ([] if lone else handles) + starred, keys)
+    panel.set(ylabel=score.heading, xlabel="" if lone else "test proportion")
+    finish(panel, score)
+    if lone:
+        drawing.name_ticks(panel, range(len(methods)), methods)
+        panel.set_xlim(-0.5, len(methods) - 0.5)
+    if not lone or papers:
+        keys = ([] if lone else methods) + ["grey: the paper's own data"] * len(papers)
+        drawing.legend(figure, ([] if lone else handles) + papers, keys)
     return figure
 
 

@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +13,13 @@ from matplotlib.figure import Figure
 
 from hvdc_jax.data import blocks
 from hvdc_jax.diagnosis.model import Model
+from hvdc_jax.errors import unknown_name
+from hvdc_jax.integrity import checksum
 from hvdc_jax.methods import table
 from hvdc_jax.report import data_figures, published, robustness_figures, score_figures, tables
 from hvdc_jax.study import statistics
 from hvdc_jax.study.folder import SweepFolder
+from hvdc_jax.study.metrics import Score
 from hvdc_jax.study.results import FitKey, Results
 from hvdc_jax.study.robustness import Robustness
 from hvdc_jax.training import preprocessing
@@ -37,20 +41,21 @@ class Section:
     files_only: Mapping[str, pd.DataFrame] = dataclasses.field(default_factory=dict)
 
 
-def sections(results: Results) -> Iterator[Section]:
-    """In the order of the page."""
+def sections(results: Results, by: Sequence[str] = ()) -> Iterator[Section]:
+    """In the order of the page. The score is broken down by each column of `meta` in `by`."""
     yield from _scores(results)
     if not results.table["diverged"].all():
         yield from _comparisons(results)
+        for column in dict.fromkeys(filter(None, [results.config.get("split_by"), *by])):
+            yield _breakdown(results, column)
         yield from _robustness(results)
-        yield _confusions(results)
+        yield _predictions(results)
         first = results.table[~results.table["diverged"]].iloc[0]
         key = FitKey(first["method"], float(first["test_proportion"]), int(first["repeat"]))
-        curves = score_figures.training_curves(results, key.test_proportion)
         yield Section(
             "Training curves",
             f"Training loss at test proportion {key.test_proportion:g}: the median, and the range over repeats.",
-            {"training_curves": curves},
+            {"training_curves": score_figures.training_curves(results, key.test_proportion)},
         )
         yield from _features(results, key)
         yield from _channels(results, key)
@@ -60,7 +65,24 @@ def sections(results: Results) -> Iterator[Section]:
         {"time": score_figures.times(results.table)},
         {"time": tables.times(results)},
     )
-    yield Section("Waveforms", "The first record of each class.", {"waveforms": data_figures.waveforms(results.data)})
+    which = (
+        "The records with the least, median and greatest label"
+        if results.data.regression
+        else "The first record of each class"
+    )
+    yield Section("Waveforms", f"{which}.", {"waveforms": data_figures.waveforms(results.data)})
+
+
+def figure_named(results: Results, name: str) -> Figure:
+    """One figure of the report, by the name of its file."""
+    if name.startswith("by_"):
+        return next(iter(_breakdown(results, name.removeprefix("by_")).figures.values()))
+    names: list[str] = []
+    for section in sections(results):
+        if name in section.figures:
+            return section.figures[name]
+        names += section.figures
+    raise unknown_name("figure", name, names)
 
 
 def _scores(results: Results) -> Iterator[Section]:
@@ -69,7 +91,11 @@ def _scores(results: Results) -> Iterator[Section]:
     for column, values in paper.scores.items():
         for (method, share), value in values.items():
             theirs.setdefault(column, {}).setdefault(method, {})[share] = value
-    text = "Mean over the repeats, and one standard deviation. Precision, recall and F1 are macro averages."
+    score, text = results.score, "Mean ± standard deviation over the splits. "
+    if results.data.regression:
+        text += "MAE is the mean absolute error. An interval comes from a fit's own held-out errors, and aims at 90 %."
+    else:
+        text += "Precision, recall and F1 are macro averages."
     if paper.scores:
         text += (
             f" The paper's figures are from {paper.source}. Our data are simulated with our own model of the plant,"
@@ -79,20 +105,29 @@ def _scores(results: Results) -> Iterator[Section]:
     its_settings = [settings for name, settings in results.config["settings"].items() if name in theirs["accuracy"]]
     if any(settings["knee"] or settings["whitening"] for settings in its_settings):
         text += " To the paper's preprocessing we add logarithms and whitening."
-    figures = {"accuracy": score_figures.accuracy(rows, theirs["accuracy"])}
-    yield Section("Accuracy", text, figures, {"scores": tables.scores(results)})
+    training = score._replace(column=f"train_{score.column}", name=f"training {score.name}")
+    figures = {
+        score.column: score_figures.means(rows, score._replace(name=f"test {score.name}"), theirs.get(score.column)),
+        training.column: score_figures.means(rows, training),
+    }
+    both = {"scores": tables.scores(results), "other_scores": tables.other_scores(results)}
+    yield Section("Error" if results.data.regression else "Accuracy", text, figures, both)
     if results.data.healthy is not None:
         yield Section(
             "Detection",
             f"Healthy ({results.data.healthy}) against faulty, taken from the predicted class.",
-            {"detection": score_figures.detection(rows, theirs["detection_accuracy"])},
+            {
+                "detection": score_figures.means(
+                    rows, Score("detection_accuracy", "detection accuracy"), theirs["detection_accuracy"]
+                )
+            },
         )
     if len(further := tables.further_targets(results)):
         text = "Over the faulty test records. A name counts as right only with the right label."
         yield Section("Further targets", text, tables={"further_targets": further})
     if results.config["repeats"] > 1:
-        text = "The standard deviation of test accuracy over the repeats."
-        yield Section("Stability", text, {"standard_deviation": score_figures.spread(rows)})
+        text = f"The standard deviation of test {score.name} over the splits."
+        yield Section("Stability", text, {"standard_deviation": score_figures.spread(rows, score)})
 
 
 def _comparisons(results: Results) -> Iterator[Section]:
@@ -100,33 +135,62 @@ def _comparisons(results: Results) -> Iterator[Section]:
         "The test is the corrected resampled t test, which allows for the overlap of the splits, and Holm's"
         " adjustment covers the whole table."
     )
-    if len(effects := statistics.main_effects(results.table)):
+    if not results.data.regression and len(effects := statistics.main_effects(results.table)):
         yield Section(
             "Main effects",
             f"Mean accuracy of the eight networks with a switch, less that of the eight without. {method}",
             {"main_effects": score_figures.effects(effects)},
-            {"main_effects": tables.comparisons(effects)},
+            {"main_effects": tables.comparisons(effects, results.score)},
         )
     methods = results.config["methods"]
     baseline = None if len(methods) <= _MOST_METHODS_IN_DETAIL else published.leading_method(results, methods)
     if len(tests := statistics.compare_methods(results.table, baseline)):
         yield Section(
             "Paired comparisons",
-            f"Differences in test accuracy on the same splits. {method}",
-            tables={"comparisons": tables.comparisons(tests)},
+            f"Differences in test {results.score.name} on the same splits. {method}",
+            tables={"comparisons": tables.comparisons(tests, results.score)},
         )
 
 
+def _breakdown(results: Results, column: str) -> Section:
+    by_level, score = results.by(column), results.score
+    # The column's name is the user's text, and a file's name must be safe on every system.
+    is_plain = re.fullmatch(r"[a-z0-9_]{1,40}", column)
+    name = "by_" + (
+        column if is_plain else re.sub(r"\W+", "_", column, flags=re.ASCII)[:40] + checksum(column.encode())[:6]
+    )
+    share = min(results.config["test_proportions"])
+    text = f"Test {score.name} at test proportion {share:g}: mean ± s.d. over the splits that tested such records."
+    if column == results.config.get("split_by"):
+        text = f"Test {score.name} on each value, after training on the others."
+    return Section(
+        f"By {column}",
+        text,
+        {name: robustness_figures.by_level(by_level, column, score, joined=False)},
+        {name: robustness_figures.level_table(by_level, {"level": column}, score)},
+    )
+
+
 def _robustness(results: Results) -> Iterator[Section]:
-    if (stressed := Robustness.stored(results.workdir)) is None:
+    if (stressed := Robustness.stored(results.workdir)) is None or stressed.accuracy.empty:
         return
+    score, rows = results.score, stressed.accuracy
+    figures = {
+        "robustness_" + re.sub(r"\W+", "_", str(condition).lower(), flags=re.ASCII): robustness_figures.by_level(
+            own, robustness_figures.axis(str(condition), score), score
+        )
+        for condition, own in rows.groupby("condition", sort=False)
+        if own["level"].nunique() > 1
+    }
+    named = rows.assign(condition=[robustness_figures.axis(condition, score) for condition in rows["condition"]])
+    spread = "Mean ± standard deviation over the splits" if f"{score.column}_std" in rows else "Mostly of one split"
     yield Section(
         "Robustness",
-        f"At test proportion {min(results.config['test_proportions']):g}, but for the training records. Noise and a"
-        " lost sensor meet the first repeat's models as they were trained. Each lower sample rate has one fit of"
-        " each method, and so has each variant of the scenario, on a data set of its own.",
-        {"robustness": robustness_figures.accuracy(stressed.accuracy)},
-        {"robustness": robustness_figures.accuracy_table(stressed.accuracy)},
+        f"{spread}, at test proportion {min(results.config['test_proportions']):g} but for the training records. Noise"
+        " and lost sensors meet the models as they were trained. At each lower sample rate the methods are trained"
+        " again, and so they are for each variant of the scenario, on a data set of its own.",
+        figures,
+        {"robustness": robustness_figures.level_table(named, {"condition": "condition", "level": "level"}, score)},
     )
     if len(stressed.delays):
         yield Section(
@@ -138,24 +202,24 @@ def _robustness(results: Results) -> Iterator[Section]:
         )
 
 
-def _confusions(results: Results) -> Section:
-    finished = results.table[~results.table["diverged"]]
+def _predictions(results: Results) -> Section:
+    """Confusion matrices, or estimates against labels. A figure's name has its method, but for the leading one."""
+    finished, is_estimate = results.table[~results.table["diverged"]], results.data.regression
     present = finished["test_proportion"].unique().tolist()
     shares = [share for share in _CONFUSION_PROPORTIONS if share in present] or present[:3]
-    figures = {}
-    counts: dict[str, pd.DataFrame] = {}
+    kind, draw = ("estimates", score_figures.estimates) if is_estimate else ("confusion", score_figures.confusion)
+    figures, counts = {}, {}
     for share in shares:
-        accuracy = finished[finished["test_proportion"] == share].groupby("method", sort=False)["accuracy"].mean()
-        shown = (
-            list(accuracy.index)
-            if len(accuracy) <= _MOST_METHODS_IN_DETAIL
-            else [published.leading_method(results, list(accuracy.index))]
-        )
-        if len(results.data.classes) <= 12:
-            figures[f"confusion_{share:g}"] = score_figures.confusions(results, shown, share)
-        else:  # Each of these fills the page's width.
-            figures[f"confusion_{share:g}"] = score_figures.confusions(results, shown[:1], share)
-        counts |= {f"confusion_{name}_{share:g}": tables.confusion(results, name, share) for name in accuracy.index}
+        methods = finished["method"][finished["test_proportion"] == share].unique().tolist()
+        leading = published.leading_method(results, methods)
+        has_room = share == shares[0] and len(methods) <= _MOST_METHODS_IN_DETAIL and len(results.data.classes) <= 12
+        for method in methods if has_room else [leading]:
+            figure = figures[f"{kind}_{share:g}" + f"_{method}" * (method != leading)] = draw(results, method, share)
+            figure.axes[0].set_title(method + f", test proportion {share:g}" * (len(present) > 1))
+        for method in [] if is_estimate else methods:
+            counts[f"confusion_{method}_{share:g}"] = tables.confusion(results, method, share)
+    if is_estimate:
+        return Section("Estimates", "Each test record's estimate against its label, over all repeats.", figures)
     text = "Per cent of each true class, over all repeats. The folder tables/ has the counts for every method."
     return Section("Confusion matrices", text, figures, files_only=counts)
 
@@ -167,7 +231,7 @@ def _features(results: Results, first: FitKey) -> Iterator[Section]:
     keys = [first._replace(method=name, repeat=0) for name in names if name in table.METHODS]
     paths = {key: SweepFolder(results.workdir).checkpoint_path(key) for key in keys if results.workdir}
     key = next((key for key, path in paths.items() if key in results.fits and path.exists()), None)
-    if key is None:
+    if key is None or results.data.regression:
         return
     model, rows = Model.load(paths[key]), results.fits[key].test_rows
 

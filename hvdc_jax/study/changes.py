@@ -1,4 +1,4 @@
-"""Naming what differs between two studies."""
+"""What differs between two studies, and what one adds to another."""
 
 import itertools
 import json
@@ -13,12 +13,34 @@ from hvdc_jax.methods import table
 from hvdc_jax.plants import scenarios
 from hvdc_jax.settings import to_values
 from hvdc_jax.study.folder import SweepFolder, as_studied
+from hvdc_jax.study.results import planned_keys
+
+# A study may gain any of these. The last follows from the data, which are compared apart.
+_GROWING = ("methods", "test_proportions", "repeats", "all_checkpoints", "left_out")
+
+
+def grown(old: Description, new: Description) -> Description:
+    """The config of a study that holds both. They must have no `conflicts`."""
+    lists = {name: list(dict.fromkeys(old[name] + new[name])) for name in ("methods", "test_proportions")}
+    whole = old | lists | {"repeats": max(old["repeats"], new["repeats"])}
+    whole["settings"] = old["settings"] | {
+        name: new["settings"][name] for name in new["methods"] if name not in old["methods"]
+    }
+    if new["all_checkpoints"] and len(planned_keys(new)) == len(planned_keys(whole)):
+        whole["all_checkpoints"] = True
+    return whole
+
+
+def conflicts(old: Description, new: Description) -> list[str]:
+    """The differences that keep a stored study from growing into the new one."""
+    return of_config(old, {name: value for name, value in new.items() if name not in _GROWING})
 
 
 def of_config(old: Description, new: Description) -> list[str]:
     """A setting that the old config's release did not have counts as having had its default."""
     defaults = {
-        "settings": {name: table.METHODS[name].settings for name in new["methods"] if name in table.METHODS},
+        "settings": {name: table.METHODS[name].settings for name in new["settings"] if name in table.METHODS},
+        "split_by": "",
         "scenario": to_values(known) if (known := scenarios.SCENARIOS.get(new["plant"])) else {},
     }
     return list(_differences(old, new, json.loads(json.dumps(defaults))))
@@ -42,13 +64,13 @@ def _differences(old: object, new: object, default: object, name: str = "") -> I
                 former = old.get(key, default.get(key))
                 yield from _differences(former, value, default.get(key), f"{name}.{key}" if name else key)
     elif old != new:
-        yield f"{name} was {old}, is now {new}"
+        yield f"{name} was {'unset' if old == '' else old}, is now {'unset' if new == '' else new}"
 
 
 def _data_differences(old: Dataset, new: Dataset) -> Iterator[str]:
     def outline(data: Dataset) -> dict[str, object]:
         sizes = dict(zip(("the count of records", "the record length"), data.signals.shape, strict=False))
-        plain = {name: getattr(data, name) for name in ("channels", "units", "sample_rate", "healthy")}
+        plain = {name: getattr(data, name) for name in ("channels", "units", "sample_rate", "healthy", "label_unit")}
         return sizes | plain | {"grouping": "off" if data.groups is None else "on"}
 
     yield from _differences(outline(old), outline(new), None)

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from hvdc_jax.data import blocks, splits
-from hvdc_jax.data.dataset import Dataset, as_dataset
+from hvdc_jax.data import blocks, splits, units
+from hvdc_jax.data.dataset import Dataset, as_dataset, labels_text
 from hvdc_jax.data.recording import Recording
 from hvdc_jax.decision.calibration import calibration_error
+from hvdc_jax.decision.estimates import EstimateRule
 from hvdc_jax.decision.rule import Decision, healthy_index
 from hvdc_jax.diagnosis.model import Model, as_model
 from hvdc_jax.errors import listed, require
@@ -18,6 +19,7 @@ from hvdc_jax.formats.conform import conform
 from hvdc_jax.study import metrics
 from hvdc_jax.study.folder import SweepFolder, load_results
 
+_ROUNDING = 1e-4
 _logger = logging.getLogger("hvdc_jax")
 
 
@@ -25,9 +27,18 @@ def evaluate(model: Model | PathLike, data: Dataset | PathLike) -> dict[str, flo
     """The scores of a model's verdicts on labelled records, whose channels, units and rate are converted to its own.
 
     "unknown" counts as wrong, and so does a record whose label the model never learned. `accuracy_low` and
-    `accuracy_high` are the 95 % Clopper-Pearson interval, in which a group of records counts as one.
+    `accuracy_high` are the 95 % Clopper-Pearson interval, in which a group of records counts as one. The errors of
+    estimates are over the records that are not "unknown", and `coverage` is over all.
     """
     model, data = as_model(model), as_dataset(data)
+    require(
+        data.regression == (model.label_unit is not None),
+        f"The model has {labels_text(model.classes, model.label_unit)}, and the data have"
+        f" {labels_text(data.classes, data.label_unit)}. Import them as the training data were, with or without"
+        " --regression.",
+    )
+    if isinstance(model.rule, EstimateRule):
+        return _evaluate_estimates(model, model.rule, data)
     known = model.classes.tolist()
     strangers = [label for label in data.classes.tolist() if label not in known]
     require(
@@ -40,9 +51,7 @@ def evaluate(model: Model | PathLike, data: Dataset | PathLike) -> dict[str, flo
         _logger.warning("The data hold no record of %s, so the scores say nothing of it.", listed(map(repr, untested)))
     index = {label: k for k, label in enumerate(known + strangers)}
     targets = np.array([index[label] for label in data.labels.tolist()])
-    decisions = [
-        one for _, block in blocks.each(data.signals) for one in _decisions(model, _converted(model, data, block))
-    ]
+    decisions = _all_decisions(model, data)
     predictions = np.array([metrics.NO_CLASS if one.reason else one.answer.target for one in decisions])
     confidence = np.array([special.softmax(one.answer.logits)[one.answer.target] for one in decisions])
     is_right, is_known = predictions == targets, predictions != metrics.NO_CLASS
@@ -64,23 +73,48 @@ def evaluate_sweep(workdir: PathLike) -> pd.DataFrame:
     results = load_results(workdir)
     assert results.workdir is not None
     folder, data = SweepFolder(results.workdir), results.data
-    listed_scores = folder.read_accuracies()
+    listed_scores = folder.read_scores(name := results.score.column)
     rows = []
     for key, fit in results.fits.items():
-        if fit.scores["diverged"] or not (key.repeat == 0 or results.config["all_checkpoints"]):
+        is_kept = key.repeat == 0 or results.config["all_checkpoints"] or folder.checkpoint_path(key).exists()
+        if fit.scores["diverged"] or not is_kept:
             continue
         model = Model.load(folder.checkpoint_path(key))
-        predicted = np.concatenate([model.predict(block) for _, block in blocks.each(data.signals, fit.test_rows)])
-        accuracy = float(np.mean(predicted == data.labels[fit.test_rows]))
-        reported = listed_scores.get(tuple(key), fit.scores["accuracy"])
-        agrees = bool(np.isclose([reported, fit.scores["accuracy"]], accuracy, rtol=0, atol=1e-9).all())
-        rows.append(key._asdict() | {"accuracy": accuracy, "sweep_accuracy": reported, "agrees": agrees})
+        predictions = predictions_of(model, data.signals, fit.test_rows)
+        score = float(metrics.record_values(data, fit.test_rows, predictions).mean())
+        reported = listed_scores.get(tuple(key), fit.scores[name])
+        # A count must agree exactly. Estimates are rounded differently in another batch.
+        tolerance = _ROUNDING * data.labels.std() if data.regression else 1e-9
+        agrees = bool(np.isclose([reported, fit.scores[name]], score, rtol=0, atol=tolerance).all())
+        rows.append(key._asdict() | {name: score, f"sweep_{name}": reported, "agrees": agrees})
     require(rows, f"{workdir} has no checkpoint: every fit that would have one diverged.")
     if len(rows) < len(results.fits):
         _logger.warning(
             "%d of the %d fits kept a checkpoint. The others are not checked.", len(rows), len(results.fits)
         )
     return pd.DataFrame(rows)
+
+
+def predictions_of(model: Model, signals: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+    """As a `FitResult` holds them."""
+    logits = np.concatenate([model.logits(block) for _, block in blocks.each(signals, rows)])
+    return logits.argmax(axis=1) if model.label_unit is None else logits[:, 0]
+
+
+def _evaluate_estimates(model: Model, rule: EstimateRule, data: Dataset) -> dict[str, float]:
+    truth = data.labels * units.conversion_factor(data.label_unit or "", model.label_unit or "")
+    estimates = np.array([np.nan if one.reason else one.answer.logits[0] for one in _all_decisions(model, data)])
+    is_known = ~np.isnan(estimates)
+    return {
+        "records": len(data),
+        **(metrics.estimate_scores(truth[is_known], estimates[is_known]) if is_known.any() else {"mae": np.nan}),
+        "coverage": float(np.mean(np.abs(estimates - truth) <= rule.half_width)) if rule.coverage else np.nan,
+        "unknown": float(np.mean(~is_known)),
+    }
+
+
+def _all_decisions(model: Model, data: Dataset) -> list[Decision]:
+    return [one for _, block in blocks.each(data.signals) for one in _decisions(model, _converted(model, data, block))]
 
 
 def _decisions(model: Model, records: np.ndarray) -> list[Decision]:

@@ -72,6 +72,16 @@ class SweepFolder:
             raise InputError(f"{self.data_path} is not the data of this study.")
         return data
 
+    def write_config(self, stored: Description, config: Description) -> None:
+        """Changes the config alone. A folder of format version 1 stays one, as its other files do."""
+        values = stored | {"config": config}
+        if stored["format_version"] > 1:
+            content = integrity.description_bytes("sweep", values)
+        else:
+            content = json.dumps(values, indent=1, ensure_ascii=False).encode()
+        with staged(self.path / DESCRIPTION) as draft:
+            draft.write_bytes(content)
+
     def write_fit(self, key: FitKey, fit: FitResult) -> None:
         with staged(self.fit_path(key)) as draft:
             np.savez(draft, allow_pickle=False, **fit.to_arrays())
@@ -84,11 +94,11 @@ class SweepFolder:
         """Writes results.csv, and says whether it could: another program may hold it open."""
         return write_unless_open(self.path / TABLE, table.to_csv(index=False).encode())
 
-    def read_accuracies(self) -> pd.Series:
-        """As results.csv gives them, by `FitKey`."""
+    def read_scores(self, column: str) -> pd.Series:
+        """A column as results.csv gives it, by `FitKey`."""
         with integrity.as_damage(self.path / TABLE, "Run `sweep` again to restore it."):
             table = pd.read_csv(self.path / TABLE)
-            return table.set_index(list(FitKey._fields))["accuracy"]
+            return table.set_index(list(FitKey._fields))[column]
 
     def _place(self, kind: str, key: FitKey) -> Path:
         return self.path / kind / key.method / f"test_{key.test_proportion}" / f"repeat_{key.repeat:02d}"

@@ -23,13 +23,13 @@ _STRESS_MARK = ".stress_test"  # In a sweep folder under robustness/, it tells t
 _VERSION_1_STRESS_TEST = re.compile(r"(sample_rate|submodules)_[\d.]+")  # They bear no mark.
 
 
-def check_room(folder: SweepFolder, config: Description) -> None:
-    """Refuses a folder where a new study would take the place of something that is not a study's."""
+def check_room(folder: SweepFolder, config: Description, replaces: bool = True) -> None:
+    """Refuses a folder where a new or a grown study would take the place of something that is not a study's."""
     path, keys = folder.path, planned_keys(config)
     own = {path / name for name in own_files(folder)}
     needed = [path / name for name in (DESCRIPTION, DATA, TABLE, PAGE)] + [folder.fit_path(key) for key in keys]
     needed += [folder.checkpoint_path(key) / checkpoint.DESCRIPTION for key in keys]
-    if own and not _is_waiting(folder):
+    if replaces and own and not _is_waiting(folder):
         needed.append(path / _REPLACED)
     taken = [file.relative_to(path).as_posix() for file in needed if file not in own and file.exists()]
     require(

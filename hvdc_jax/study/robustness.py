@@ -1,6 +1,7 @@
 """How a study's methods hold up against noise, load, a lost sensor, a slower recorder and a changed plant."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from hvdc_jax.data import blocks
 from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.decision.streams import StreamRule
 from hvdc_jax.diagnosis.model import Model
@@ -17,17 +19,20 @@ from hvdc_jax.files import PathLike
 from hvdc_jax.methods.table import changed_settings
 from hvdc_jax.plants import scenarios
 from hvdc_jax.plants.protocol import Scenario
+from hvdc_jax.settings import with_values
+from hvdc_jax.study import breakdown, metrics
+from hvdc_jax.study.evaluation import predictions_of
 from hvdc_jax.study.folder import SweepFolder, load_results
 from hvdc_jax.study.outputs import Outputs
 from hvdc_jax.study.replacing import mark_stress_test
-from hvdc_jax.study.results import FitKey, Results
+from hvdc_jax.study.results import Results, planned_keys
 from hvdc_jax.study.runner import sweep
+from hvdc_jax.study.stress import Stress, disturbances
 
 FOLDER = "robustness"
 LOAD_BANDS = (0.0, 0.25, 0.5, 0.75, 1.0)
-_NOISE = (0.0, 1.0, 2.0, 5.0, 10.0, 20.0)  # Per cent of the RMS of all channels.
 
-_Row = tuple[str, str, str, float, int]
+_Row = tuple[str, str, str, float, int]  # One fit's condition, level, method, score and test records.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -35,9 +40,10 @@ class Robustness:
     """What the report's robustness section shows.
 
     Attributes:
-        accuracy: A row for each `condition`, `level` and `method`, with its `accuracy` on so many `records`.
-        delays: A row for each `method` and faulty test `record`: the `delay` in seconds from first exposure until
-            the arm was named, or infinity.
+        accuracy: A row for each `condition`, `level` and `method`, with the mean `accuracy` of so many `repeats`, its
+            deviation `accuracy_std`, and their test `records`. Estimates have `mae` and `mae_std` instead.
+        delays: A row for each `method`, `repeat` and faulty test `record`: the `delay` in seconds from first
+            exposure until the arm was named, or infinity.
     """
 
     accuracy: pd.DataFrame
@@ -50,60 +56,79 @@ class Robustness:
             return None
         outputs, remedy = Outputs(workdir), "Delete it, and run the sweep again."
         tables = (outputs.checked_path(f"{FOLDER}/{field.name}.csv", remedy) for field in dataclasses.fields(cls))
-        return cls(*(pd.read_csv(table, dtype={"level": str}, keep_default_na=False) for table in tables))
+        texts = dict.fromkeys(("level", "method"), str)
+        return cls(*(pd.read_csv(table, converters=texts) for table in tables))
 
 
 def robustness(
     study: Results | PathLike,
-    sample_rates: Sequence[float] = (500, 1000, 2500),
+    sample_rates: Sequence[float] = Stress.sample_rates,
     progress: bool = True,
+    *,
+    noise_db: Sequence[float] = Stress.noise_db,
+    lost_sensors: Sequence[int] = Stress.lost_sensors,
 ) -> Robustness:
-    """Stresses a saved study at its smallest test proportion, and stores the outcome for its report.
+    """Stresses every repeat of a saved study at its smallest test proportion, and stores the outcome for its report.
 
-    Noise, a lost sensor and the delays use the first repeat's models as they are. Each lower sample rate, and
-    each variant of the scenario, is a sweep of its own in the study's folder, which resumes as any does.
+    Noise, lost sensors and the delays meet the models as they were trained; a fit that kept no checkpoint runs again.
+    Each lower sample rate, and each variant of the scenario, is a sweep of its own in the study's folder, which
+    resumes and grows as any does. `Stress` describes the levels.
     """
+    levels = with_values(Stress(), {"noise_db": noise_db, "sample_rates": sample_rates, "lost_sensors": lost_sensors})
     results = study if isinstance(study, Results) else load_results(study)
-    if results.workdir is None:
+    if (workdir := results.workdir) is None:
         raise InputError("Robustness needs a study's checkpoints. Give the sweep a workdir.")
-    config, data, folder = results.config, results.data, results.workdir / FOLDER
+    config, data = results.config, results.data
     share = min(config["test_proportions"])
-    keys = [FitKey(method, share, 0) for method in config["methods"]]
-    keys = [key for key in keys if key in results.fits and not results.fits[key].scores["diverged"]]
-    models = {key.method: Model.load(SweepFolder(results.workdir).checkpoint_path(key)) for key in keys}
-    test_rows = results.fits[keys[0]].test_rows if keys else np.arange(len(data))
-    test = data.select(test_rows)
+    scenario = (
+        scenarios.scenario(config["plant"], **config["scenario"]) if config["plant"] in scenarios.SCENARIOS else None
+    )
+    study_again = functools.partial(
+        sweep,
+        methods=config["methods"],
+        test_proportions=share,
+        repeats=config["repeats"],
+        seed=config["seed"],
+        settings={name: changed_settings(name, values) for name, values in config["settings"].items()},
+        split_by=config.get("split_by"),
+        progress=progress,
+    )
 
     def again(condition: str, level: float, what: Dataset | Scenario) -> Iterator[_Row]:
-        workdir = folder / f"{condition.replace(' ', '_')}_{level:g}"
-        settings = {name: changed_settings(name, values) for name, values in config["settings"].items()}
-        mark_stress_test(workdir)
-        done = sweep(
-            what, config["methods"], share, 1, config["seed"], settings=settings, workdir=workdir, progress=progress
-        )
-        return _scores(condition, f"{level:g}", done, share)
+        own = workdir / FOLDER / f"{condition.replace(' ', '_')}_{level:g}"
+        mark_stress_test(own)
+        done = study_again(what, workdir=own)
+        return _scores(condition, f"{level:g}", done, min(done.config["test_proportions"]))
 
-    rows = [*_by_noise(models, test, config["seed"]), *_by_load(results, share), *_by_lost_sensor(models, test)]
-    for rate in (rate for rate in sample_rates if rate < data.sample_rate):
-        rows += again("sample rate", rate, data.resampled(rate))
-    rows += _scores("sample rate", f"{data.sample_rate:g}", results, share)
+    keys = [key for key in planned_keys(config) if key.test_proportion == share]
+    if not all(SweepFolder(workdir).checkpoint_path(key).exists() for key in keys):
+        results = study_again(scenario or data, workdir=workdir, all_checkpoints=True)
+    rows, delays = [], []
+    for key in (key for key in keys if key in results.fits and not results.fits[key].scores["diverged"]):
+        model, tested = Model.load(SweepFolder(workdir).checkpoint_path(key)), results.fits[key].test_rows
+        for condition, level, change in disturbances(levels, data, tested, [config["seed"], key.repeat]):
+            predictions = predictions_of(model, change(blocks.gather(data.signals, tested)))
+            rows.append(
+                (condition, level, key.method, metrics.record_values(data, tested, predictions).mean(), len(tested))
+            )
+        delays += [(key.method, key.repeat, *pair) for pair in _delays(model, data, tested)]
+    rows += _by_load(results, share)
+    if slower := sorted(rate for rate in levels.sample_rates if rate < data.sample_rate):
+        rows += [row for rate in slower for row in again("sample rate", rate, data.resampled(rate))]
+        rows += _scores("sample rate", f"{data.sample_rate:g}", results, share)
     for proportion in sorted(config["test_proportions"], reverse=True):
-        rows += _scores(
-            "training records", f"{len(data) * (1 - proportion) / len(data.classes):.0f}", results, proportion
-        )
-    if config["plant"] in scenarios.SCENARIOS:
-        for variant in scenarios.scenario(config["plant"], **config["scenario"]).variants():
-            rows += again(*variant)
+        count = len(data) * (1 - proportion) / max(len(data.classes), 1)
+        rows += _scores("training records", f"{count:.0f}", results, proportion)
+    for variant in scenario.variants() if scenario else ():
+        rows += again(*variant)
 
+    by_fit = pd.DataFrame(rows, columns=["condition", "level", "method", "score", "records"])
     outcome = Robustness(
-        pd.DataFrame(rows, columns=["condition", "level", "method", "accuracy", "records"]),
-        pd.DataFrame(
-            _delays(models, test, data, np.setdiff1d(np.arange(len(data)), test_rows)),
-            columns=["method", "record", "delay"],
-        ),
+        breakdown.over_repeats(by_fit, ["condition", "level", "method"], results.score.column),
+        pd.DataFrame(delays, columns=["method", "repeat", "record", "delay"]),
     )
     for name, table in vars(outcome).items():
-        Outputs(results.workdir).write(f"{FOLDER}/{name}.csv", table.to_csv(index=False).encode())
+        Outputs(workdir).write(f"{FOLDER}/{name}.csv", table.to_csv(index=False).encode())
     return outcome
 
 
@@ -114,62 +139,38 @@ def load_bands(load: pd.Series) -> pd.Series:
 
 
 def _scores(condition: str, level: str, results: Results, share: float) -> Iterator[_Row]:
-    table = results.table[(results.table["test_proportion"] == share) & ~results.table["diverged"]]
-    for method, fits in table.groupby("method", sort=False):
-        yield condition, level, str(method), fits["accuracy"].mean(), int(fits["test_records"].sum())
-
-
-def _tried(condition: str, level: str, models: dict[str, Model], signals: np.ndarray, test: Dataset) -> Iterator[_Row]:
-    for method, model in models.items():
-        yield condition, level, method, float(np.mean(model.predict(signals) == test.labels)), len(test)
-
-
-def _by_noise(models: dict[str, Model], test: Dataset, seed: int) -> Iterator[_Row]:
-    rms = np.sqrt(np.mean(test.signals**2, axis=(0, 1)))
-    noise = rms / 100 * np.random.default_rng(seed).standard_normal(test.signals.shape, np.float32)
-    for level in _NOISE:
-        yield from _tried("noise", f"{level:g}", models, test.signals + level * noise, test)
-
-
-def _by_lost_sensor(models: dict[str, Model], test: Dataset) -> Iterator[_Row]:
-    """The sensors take turns within each class, so that no label goes with one."""
-    turn = pd.Series(test.targets).groupby(test.targets).cumcount().to_numpy() % len(test.channels)
-    yield from _tried("lost sensor", "none", models, test.signals, test)
-    yield from _tried(
-        "lost sensor", "one", models, test.signals * (turn[:, None, None] != np.arange(len(test.channels))), test
-    )
+    for method in results.config["methods"]:
+        for fit in results.fits_of(method, share):
+            yield condition, level, method, fit.scores[results.score.column], len(fit.test_rows)
 
 
 def _by_load(results: Results, share: float) -> Iterator[_Row]:
     data = results.data
     if "load" not in data.meta or not pd.api.types.is_numeric_dtype(data.meta["load"]):
         return
-    bands = load_bands(data.meta["load"])
-    for method in results.config["methods"]:
-        if fits := results.fits_of(method, share):
-            rows = np.concatenate([fit.test_rows for fit in fits])
-            right = pd.Series(np.concatenate([fit.predictions for fit in fits]) == data.targets[rows], rows)
-            for band, hits in right.groupby(bands[rows], observed=True):
-                yield "load", str(band), method, hits.mean(), len(hits)
+    if data.meta["load"].between(0, 1.5).all():  # Then it is in per unit. The report's breakdown takes any other.
+        bands = load_bands(data.meta["load"])
+        for method in results.config["methods"]:
+            fits = [(fit.test_rows, fit.predictions) for fit in results.fits_of(method, share)]
+            for band, score, records in breakdown.by_level(data, bands, fits):
+                yield "load", band, method, score, records
 
 
-def _delays(
-    models: dict[str, Model], test: Dataset, data: Dataset, train: np.ndarray
-) -> Iterator[tuple[str, int, float]]:
-    """A streaming model answers with its first alarm, at the threshold of the `train` rows. Others, at the end."""
-    if "first_exposure" not in test.meta:
+def _delays(model: Model, data: Dataset, tested: np.ndarray) -> Iterator[tuple[int, float]]:
+    """A streaming model answers with its first alarm, at the threshold of its training rows. Others, at the end."""
+    if "first_exposure" not in data.meta or data.regression:
         return
-    faulty, exposure = np.flatnonzero(test.labels != test.healthy), test.meta["first_exposure"].to_numpy(float)
-    for method, model in models.items():
-        if isinstance(model.rule, StreamRule):
-            watcher = Monitor(model, threshold=model.rule.fitted(model, data, train).threshold)
-            channels = list(model.rule.framing(model).columns)
-            raised = (watcher.step(watcher.start(), test.signals[row][:, channels])[1] for row in faulty)
-            firsts = (next((alarm for alarm in alarms if not alarm.reason), None) for alarms in raised)
-            answers = [(alarm.label, alarm.time) if alarm else (None, np.inf) for alarm in firsts]
-        else:
-            end = (test.signals.shape[1] - 1) / test.sample_rate
-            answers = [(label, end) for label in model.predict(test.signals[faulty])]
-        for row, (label, time) in zip(faulty, answers, strict=True):
-            is_right = label == test.labels[row] and time >= exposure[row]
-            yield method, int(row), time - exposure[row] if is_right else np.inf
+    faulty, exposure = tested[data.labels[tested] != data.healthy], data.meta["first_exposure"].to_numpy(float)
+    if isinstance(model.rule, StreamRule):
+        train = np.setdiff1d(np.arange(len(data)), tested)
+        watcher = Monitor(model, threshold=model.rule.fitted(model, data, train).threshold)
+        channels = list(model.rule.framing(model).columns)
+        raised = (watcher.step(watcher.start(), data.signals[row][:, channels])[1] for row in faulty)
+        firsts = (next((alarm for alarm in alarms if not alarm.reason), None) for alarms in raised)
+        answers = [(alarm.label, alarm.time) if alarm else (None, np.inf) for alarm in firsts]
+    else:
+        end = (data.signals.shape[1] - 1) / data.sample_rate
+        answers = [(label, end) for label in model.predict(data.signals[faulty])] if len(faulty) else []
+    for row, (label, time) in zip(faulty, answers, strict=True):
+        is_right = label == data.labels[row] and time >= exposure[row]
+        yield int(row), time - exposure[row] if is_right else np.inf

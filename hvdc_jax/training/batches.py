@@ -6,7 +6,7 @@ import functools
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 import jax
 import numpy as np
@@ -23,10 +23,11 @@ from hvdc_jax.training.method import Method
 from hvdc_jax.training.pieces import Pieces, Signals
 from hvdc_jax.training.preprocessing import kept_channels
 from hvdc_jax.training.sizing import Chunking, Needs
-from hvdc_jax.training.task import Fit
+from hvdc_jax.training.task import ValidatedFit
 from hvdc_jax.trees import Tree, Variables
 
 _BLOWN_UP = 10.0  # A last loss this many times that of guessing counts as divergence.
+_SMALL_MATRIX = 1000
 Item = TypeVar("Item")
 
 
@@ -44,7 +45,8 @@ class Outcome(NamedTuple):
     Attributes:
         variables: Fetches the trained variables, with the scaling, from the device.
         losses: The training loss by epoch.
-        scores: [record, window, class] log-probabilities of every record of the data set.
+        scores: [record, window, class] log-probabilities, or estimates, of every record of the data set.
+        held_out: [record, class] scores of its training records by fits without them, if the method gives those.
         kept_channels: [channel], false where the filters masked one.
         diverged: Whether training blew up, so that the scores mean nothing.
         chosen: The value that it took for each setting that lists several.
@@ -53,6 +55,7 @@ class Outcome(NamedTuple):
     variables: Callable[[], Variables]
     losses: np.ndarray
     scores: np.ndarray
+    held_out: np.ndarray | None
     kept_channels: np.ndarray
     diverged: bool
     train_seconds: float
@@ -62,15 +65,20 @@ class Outcome(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Trainer:
-    """Runs fits of one method on one data set, which it places on each device once if it fits there."""
+    """Runs fits of one method on one data set, which it places on each device once if it fits there.
+
+    Without `scoring`, a method that gives held-out scores has those for its `scores`, and reads the records only once.
+    """
 
     method: Method
     data: Dataset
     chunk_size: int | None = None
+    scoring: bool = True
     _placed: dict[Mesh, Tree] = dataclasses.field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
-        require(len(self.data.classes) > 1, "All records have the same label. Training needs at least 2 classes.")
+        labels = self.data.labels
+        require((labels != labels[0]).any(), "All records have the same label. Training needs at least 2 classes.")
         object.__setattr__(self, "method", self.method.adapted(self.data))
         try:
             self.needs  # noqa: B018  Tracing the network shows settings that cannot work, before any training.
@@ -113,7 +121,7 @@ class Trainer:
         validation_losses = []
         for index, trial in enumerate(outcome for chunk in fit(trials) for outcome in chunk):
             held = parts[index // len(candidates)].test
-            logits, targets = record_scores(trial.scores[held]), self.data.targets[held]
+            logits, targets = record_scores(trial.scores[held]), self._targets[held]
             validation_losses.append(
                 search.validation_loss(logits, targets, balanced) if _sound(trial.losses, logits) else (np.inf, 0.0)
             )
@@ -128,23 +136,28 @@ class Trainer:
         while jobs:
             started = time.perf_counter()
             chunk, mesh = jobs[: chunking.size], programs.mesh(chunking.devices)
-            arguments = self._shared(mesh), self._own(chunk, chunking, capacity)
+            shared, own = self._shared(mesh), self._own(chunk, chunking, capacity)
             program = self._compiled(
-                programs.batched(programs.fit, mesh, self.method, len(self.data.classes)), arguments
+                programs.batched(programs.fit, mesh, self.method, len(self.data.classes)),
+                (shared, programs.shares(own, chunking.devices)[0]),
             )
             if (smaller := self.needs.corrected(chunking, program)) != chunking:
                 chunking = smaller
                 continue
-            fits = jax.block_until_ready(program(*arguments))
+            # LAPACK's threads would take the cores from the other fits, and gain nothing on small matrices.
+            is_shared = chunking.devices == 1 and capacity > _SMALL_MATRIX
+            with _blas().limit(limits=None if is_shared else 1, user_api="blas"):
+                fits = programs.run(program, shared, own, chunking.devices)
             trained = time.perf_counter()
-            scores = self._scores(fits.variables, mesh)
+            is_scored = self.scoring or fits.held_out is None or bool(chunk[0].candidate)
+            scores = self._scores(fits.variables, mesh, chunking.devices) if is_scored else None
             seconds = ((trained - started) / len(chunk), (time.perf_counter() - trained) / len(chunk))
-            yield [_outcome(fits, scores, index, job, *seconds) for index, job in enumerate(chunk)]
+            yield [_outcome(fits, scores, index, job, len(self.data), seconds) for index, job in enumerate(chunk)]
             jobs = jobs[len(chunk) :]
 
     def _compiled(self, program: jax.stages.Wrapped, arguments: tuple[Tree, Tree]) -> jax.stages.Compiled:
         try:
-            return program.lower(*arguments).compile()
+            return programs.compiled(program, arguments)
         except (TypeError, AttributeError) as error:
             if Pieces.__name__ not in str(error):
                 raise
@@ -162,13 +175,19 @@ class Trainer:
             weakref.ref(signals), (len(signals), *settings.decimate(signals[:1]).shape[1:]), settings.decimation
         )
 
-    def _shared(self, mesh: Mesh) -> tuple[Signals, jax.Array, dict[str, jax.Array]]:
+    @property
+    def _targets(self) -> np.ndarray:
+        return self.data.labels.astype(np.float32) if self.data.regression else self.data.targets
+
+    def _shared(self, mesh: Mesh) -> tuple[Signals, jax.Array, dict[str, jax.Array], jax.Array | None]:
         """What all fits read, on each device."""
         if mesh not in self._placed:
             facts = {name: np.asarray(fact, np.float32) for name, fact in self.method.targets.facts(self.data).items()}
+            ids = None if self.method.folds else splits.bundles(self.data)
+            bundles = ids if ids is not None and ids.max() + 1 < len(ids) else None
             self._placed.clear()
             everywhere = NamedSharding(mesh, PartitionSpec())
-            self._placed[mesh] = jax.device_put((self._signals, self.data.targets, facts), everywhere)
+            self._placed[mesh] = jax.device_put((self._signals, self._targets, facts, bundles), everywhere)
         return self._placed[mesh]
 
     def _own(self, chunk: Sequence[Job], chunking: Chunking, capacity: int) -> tuple[Tree, ...]:
@@ -178,7 +197,7 @@ class Trainer:
         rows = np.stack([np.resize(job.rows, len(self.data)) for job in filled]).astype(np.int32)
         counts = np.array([len(job.rows) for job in filled], np.int32)
         preprocess = programs.batched(programs.preprocess, mesh, self.method.preprocessing)
-        examples = preprocess(self._shared(mesh)[0], (seeds[:, 0], rows, counts))
+        examples = programs.run(preprocess, self._shared(mesh)[0], (seeds[:, 0], rows, counts), chunking.devices)
         values = {name: np.array([job.candidate[name] for job in filled], np.float32) for name in chunk[0].candidate}
         return seeds[:, 1], examples, self._prepared(examples, len(chunk), len(filled), capacity), values
 
@@ -199,35 +218,41 @@ class Trainer:
             parts = list(pool.map(lambda index: prepare(programs.take(examples, index), capacity), range(jobs)))
         return jax.tree.map(lambda *leaves: np.stack(leaves), *_fill(parts, size))
 
-    def _scores(self, variables: Variables, mesh: Mesh) -> np.ndarray:
+    def _scores(self, variables: Variables, mesh: Mesh, lanes: int = 1) -> np.ndarray:
         """[fit, record, window, class]."""
         settings, network = self.method.preprocessing, self.method.network(len(self.data.classes))
         score = programs.batched(programs.score, mesh, network, settings.length(self._signals.shape[1]))
         if not self.needs.in_pieces:
-            return np.asarray(score(self._shared(mesh)[0], variables))
+            return np.asarray(programs.run(score, self._shared(mesh)[0], variables, lanes))
         parts = (settings.decimate(block) for _, block in blocks.each(self.data.signals))
-        return np.concatenate([np.asarray(score(part, variables)) for part in parts], axis=1)
+        return np.concatenate([programs.run(score, part, variables, lanes) for part in parts], axis=1)
 
 
 def _outcome(
-    fits: Fit, scores: np.ndarray, index: int, job: Job, train_seconds: float, score_seconds: float
+    fits: ValidatedFit, scores: np.ndarray | None, index: int, job: Job, records: int, seconds: tuple[float, float]
 ) -> Outcome:
     losses, gain = np.asarray(fits.losses)[index], np.asarray(fits.variables["scaling"]["gain"])[index]
-    losses = losses[~np.isnan(losses)]
+    losses, held_out = losses[~np.isnan(losses)], None
+    if fits.held_out is not None:
+        by_window = np.asarray(fits.held_out)[index].reshape(records, -1, fits.held_out.shape[-1])
+        held_out = np.zeros_like(by_window[:, 0])
+        held_out[job.rows] = record_scores(by_window[: len(job.rows)])
+    own = cast(np.ndarray, held_out)[:, None] if scores is None else scores[index]
     return Outcome(
         variables=lambda: jax.tree.map(np.array, programs.take(jax.device_get(fits.variables), index)),
         losses=losses,
-        scores=scores[index],
+        scores=own,
+        held_out=held_out,
         kept_channels=kept_channels(gain),
-        diverged=not _sound(losses, scores[index]),
-        train_seconds=train_seconds,
-        score_seconds=score_seconds,
+        diverged=not _sound(losses, own),
+        train_seconds=seconds[0],
+        score_seconds=seconds[1],
         chosen=job.candidate,
     )
 
 
 def _sound(losses: np.ndarray, scores: np.ndarray) -> bool:
-    blown_up = losses.size and losses[-1] > _BLOWN_UP * np.log(scores.shape[-1])
+    blown_up = losses.size and losses[-1] > _BLOWN_UP * np.log(max(scores.shape[-1], 2))
     return bool(not blown_up and np.isfinite(scores).all())
 
 

@@ -1,7 +1,7 @@
 """From signals to scores, through a fit's scaling and its network.
 
 A fit's variables are {"scaling": ..., "network": ...}. The network's own lie a level down, so that nobody can run it
-on raw signals by mistake.
+on raw signals by mistake. A fit that estimates a number has "label" too: the mean and deviation of its labels.
 """
 
 from collections.abc import Callable
@@ -19,12 +19,19 @@ _LEAST_WINDOWS = 32  # In a batch, however large they are.
 
 
 def window_scores(network: nn.Module, length: int, variables: Variables, signals: jax.Array) -> jax.Array:
-    """[record, window, class] log-probabilities of the windows of this length that cover each decimated record."""
+    """[record, window, class] scores of the windows of this length that cover each decimated record."""
 
-    def log_probabilities(inputs: jax.Array) -> jax.Array:
-        return jax.nn.log_softmax(jnp.asarray(network.apply(variables["network"], inputs, train=False)))
+    def of_inputs(inputs: jax.Array) -> jax.Array:
+        return as_scores(variables, jnp.asarray(network.apply(variables["network"], inputs, train=False)))
 
-    return over_windows(log_probabilities, length, Scaling(**variables["scaling"]), signals)
+    return over_windows(of_inputs, length, Scaling(**variables["scaling"]), signals)
+
+
+def as_scores(variables: Variables, outputs: jax.Array) -> jax.Array:
+    """A network's outputs as log-probabilities, or as an estimate in the labels' unit."""
+    if "label" in variables:
+        return variables["label"]["mean"] + variables["label"]["deviation"] * outputs
+    return jax.nn.log_softmax(outputs)
 
 
 def record_scores(scores: Array) -> Array:
@@ -43,6 +50,7 @@ def over_windows(
     records, samples, channels = signals.shape
     starts = covering_starts(samples, length)
     batch = min(records, max(_LEAST_WINDOWS // len(starts), _BATCH_BYTES // (4 * samples * channels), 1))
+    batch = -(-records // -(-records // batch))  # Evenly, so that the last one repeats few records.
 
     def run(first: jax.Array | int) -> jax.Array:
         block = jax.lax.dynamic_slice_in_dim(signals, first, batch)

@@ -10,7 +10,7 @@ import numpy as np
 from hvdc_jax.errors import require
 from hvdc_jax.training import scg
 from hvdc_jax.training.row_space import Design
-from hvdc_jax.training.task import cross_entropy
+from hvdc_jax.training.task import example_losses
 from hvdc_jax.trees import Tree
 
 
@@ -28,10 +28,10 @@ class FullBatch:
 
 
 def classify(network: nn.Module, params: Tree, design: Design, epochs: int, tolerance: float) -> scg.Solution:
-    """Minimises the weighted cross-entropy, from these parameters on."""
+    """Minimises the weighted loss, from these parameters on."""
 
     def loss(params: Tree) -> jax.Array:
         logits = jnp.asarray(network.apply({"params": params}, design.inputs))
-        return jnp.sum(design.weights * cross_entropy(logits, design.labels))
+        return jnp.sum(design.weights * example_losses(logits, design.labels))
 
     return scg.minimize(loss, params, epochs, tolerance=tolerance)

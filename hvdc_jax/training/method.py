@@ -16,7 +16,7 @@ from hvdc_jax.errors import InputError, require, unknown_name
 from hvdc_jax.settings import like, to_values, with_values
 from hvdc_jax.training import minibatch
 from hvdc_jax.training.preprocessing import Examples, Preprocessing
-from hvdc_jax.training.task import Fit, Task
+from hvdc_jax.training.task import Fit, Task, ValidatedFit
 from hvdc_jax.trees import Tree, Variables
 
 GROUPS = ("module", "training", "preprocessing")  # The parts of a method that have settings.
@@ -80,7 +80,7 @@ class Method:
     Attributes:
         name: Letters, digits and underscores.
         module: A linen module with a field `classes`, called as `module(x, train=...)` on scaled
-            [batch, time, channel] inputs. It returns [batch, classes] logits.
+            [batch, time, channel] inputs. It returns [batch, classes] logits, or with `classes` 1 an estimate.
         training: The frozen dataclass of settings that `fit` reads.
         preprocessing: Windows, channel filters and scaling.
         fit: A pure function of (task, key), run under `jit` and `vmap`.
@@ -89,7 +89,8 @@ class Method:
         rule: How its models decide. A `StreamRule` lets them follow a stream.
         targets: What it learns beside the label.
         adapt: Gives it the settings that follow from the data.
-        folds: How many of the five cross-validation folds `train` fits to calibrate the confidence.
+        folds: How many of the five cross-validation folds `train` fits to calibrate the confidence. With 0, `fit`
+            returns a `ValidatedFit`, whose held-out outputs do that.
         given: The settings that `configured` was given, as (group, name). Adapting must respect them.
     """
 
@@ -97,7 +98,7 @@ class Method:
     module: nn.Module
     training: Any = dataclasses.field(default_factory=minibatch.Minibatch)
     preprocessing: Preprocessing = dataclasses.field(default_factory=Preprocessing)
-    fit: Callable[[Task, jax.Array], Fit] = minibatch.fit
+    fit: Callable[[Task, jax.Array], Fit | ValidatedFit] = minibatch.fit
     prepare: Callable[["Method", np.ndarray], Callable[[Examples, int], Tree]] | None = None
     rule: Rule = dataclasses.field(default_factory=WindowRule)
     targets: Targets = dataclasses.field(default_factory=LabelsAlone)
@@ -151,6 +152,10 @@ class Method:
 
     def adapted(self, data: Dataset) -> "Method":
         """The method as it runs on this data set."""
+        require(
+            not data.regression or (isinstance(self.rule, WindowRule) and not self.targets.declared),
+            f"{self.name} only tells classes apart, and these labels are numbers to estimate. Choose another method.",
+        )
         adapted = self.adapt(self, data)
         for group, name in self.given:
             asked, needed = (getattr(getattr(method, group), name) for method in (self, adapted))
@@ -159,8 +164,8 @@ class Method:
         return dataclasses.replace(adapted, given=self.given)
 
     def network(self, classes: int) -> nn.Module:
-        """The module, sized for a data set."""
-        return self.module.clone(classes=classes)
+        """The module, sized for a data set. Labels that are numbers to estimate have no classes, and one output."""
+        return self.module.clone(classes=max(classes, 1))
 
 
 def _check_sizes(name: str, default: object, value: object) -> None:

@@ -12,7 +12,7 @@ import optax
 
 from hvdc_jax.errors import require, unknown_name
 from hvdc_jax.settings import tidy_searchable
-from hvdc_jax.training.task import Fit, Network, Task, cross_entropy
+from hvdc_jax.training.task import Fit, Network, Task, example_losses
 from hvdc_jax.trees import Tree, Variables
 
 _OPTIMIZERS = ("adam", "sgd")
@@ -59,8 +59,8 @@ Objective = Callable[[Task, Network, jax.Array, jax.Array], jax.Array]
 
 
 def classification(task: Task, network: nn.Module, batch: jax.Array, key: jax.Array) -> jax.Array:
-    """The cross-entropy of the labels."""
-    return cross_entropy(network(task.inputs(batch), train=True), task.labels(batch))
+    """The cross-entropy of the labels, or the squared error of numbers."""
+    return example_losses(network(task.inputs(batch), train=True), task.labels(batch))
 
 
 def fit(

@@ -26,7 +26,12 @@ def with_traced(settings: Settings, values: Mapping[str, jax.Array]) -> Settings
 
 
 def validation_loss(logits: np.ndarray, targets: np.ndarray, balanced: bool) -> tuple[float, float]:
-    """The error rate on validation records, then their cross-entropy to break ties. Less is better."""
+    """The error rate on validation records, then their cross-entropy to break ties. Less is better.
+
+    Of estimates, it is their squared error.
+    """
+    if logits.shape[1] == 1:
+        return float(np.mean((logits[:, 0] - targets) ** 2)), 0.0
     weights = 1 / np.bincount(targets)[targets] if balanced else None
     losses = -special.log_softmax(logits, axis=1)[np.arange(len(targets)), targets]
     wrong = logits.argmax(axis=1) != targets

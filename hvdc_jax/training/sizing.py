@@ -1,9 +1,11 @@
 """How many fits run at once, and whether the data go to the devices, from the memory at hand."""
 
 import dataclasses
+import functools
 import math
 from typing import NamedTuple
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
@@ -16,14 +18,14 @@ _SMALLER = "Make the network, the batch or the window smaller, or raise decimati
 
 
 class Chunking(NamedTuple):
-    """A chunk of `size` fits on some devices."""
+    """A chunk of `size` fits on some devices, or on as many threads that share one."""
 
     size: int
     devices: int
 
     @classmethod
     def of(cls, size: int) -> "Chunking":
-        return cls(size, min(size, jax.local_device_count()))
+        return cls(size, min(size, runtime.lanes()))
 
     @property
     def width(self) -> int:
@@ -57,9 +59,7 @@ class Needs:
         record = method.preprocessing.decimate(data.signals[:1])
         _, samples, channels = record.shape
         example = jax.ShapeDtypeStruct((1, method.preprocessing.length(samples), channels), jnp.float32)
-        module = method.network(len(data.classes))
-        variables = jax.eval_shape(lambda x: module.init(jax.random.key(0), x, train=False), example)
-        network = 4 * sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(variables))
+        network = _network_bytes(method.network(len(data.classes)), example)
         signals, batch = len(data) * record.nbytes, getattr(method.training, "batch_size", 0)
         if method.prepare:  # It takes the signals whole, and its fit then scales a copy.
             what = f"{method.name}, which cannot train in pieces,"
@@ -75,16 +75,13 @@ class Needs:
         """A guess at how many of the fits to run at once, spread evenly over the chunks."""
         budget = _CPU_CACHE if accelerator_memory() is None else self._free() // 2
         footprint = 8 * (min(self.batch or examples, examples) * self.example + self.network)
-        devices = jax.local_device_count()
+        devices = runtime.lanes()
         chunks = -(-fits // (devices * max(budget // footprint, 1)))
         return Chunking.of(min(devices * -(-fits // (chunks * devices)), fits))
 
     def corrected(self, chunking: Chunking, program: jax.stages.Compiled) -> Chunking:
         """The chunking, or a smaller one if the compiler's own account of its program is over half the memory."""
-        account = program.memory_analysis()
-        if account is None:
-            return chunking
-        fit = (account.temp_size_in_bytes + account.output_size_in_bytes) // chunking.width
+        fit = _program_bytes(program) // chunking.width
         runtime.require_memory(fit, f"One fit of {self.name}", _SMALLER, self._free())
         most = max(self._free() // 2 // max(fit, 1), 1)
         if accelerator_memory() is not None:  # Each has its own memory, while CPU devices share the host's.
@@ -101,6 +98,18 @@ class Needs:
 def accelerator_memory() -> int | None:
     """The bytes that JAX may use on one GPU or TPU; None on a CPU."""
     return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+
+
+@functools.lru_cache(maxsize=64)  # Tracing can take longer than a small fit.
+def _network_bytes(module: nn.Module, example: jax.ShapeDtypeStruct) -> int:
+    variables = jax.eval_shape(lambda x: module.init(jax.random.key(0), x, train=False), example)
+    return 4 * sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(variables))
+
+
+@functools.lru_cache(maxsize=64)
+def _program_bytes(program: jax.stages.Compiled) -> int:
+    account = program.memory_analysis()
+    return 0 if account is None else account.temp_size_in_bytes + account.output_size_in_bytes
 
 
 def _room() -> int:

@@ -221,7 +221,7 @@ def test_a_noisier_recorder_gets_the_right_label_or_unknown(noise):
 
 def test_thousands_of_records_train_on_a_share_of_the_features(monkeypatch):
     monkeypatch.setattr("hvdc_jax.methods.rocket._LARGEST_GRAM", 20)
-    model = hj.train(TRAIN, settings={"kernels": 24, "dilations": 3}, progress=False)
+    model = hj.train(TRAIN, "rocket", settings={"kernels": 24, "dilations": 3}, progress=False)
     assert np.count_nonzero(model.variables["network"]["constants"]["gain"]) <= 20
     assert hj.evaluate(model, NEW)["accuracy"] > 0.9
 

@@ -50,7 +50,7 @@ class Mine(nn.Module):
         return nn.Dense(self.classes)(nn.RNN(nn.GRUCell(4))(x)[:, -1])
 
 
-@pytest.mark.parametrize("name", ["rocket", "softmax", "cnn", "ae_dnn", "fc", "rnn", "lstm", "drncnn", "mine"])
+@pytest.mark.parametrize("name", ["blend", "rocket", "softmax", "cnn", "ae_dnn", "fc", "rnn", "lstm", "drncnn", "mine"])
 def test_the_file_gives_the_models_answers(name, tmp_path):
     model = untrained(table.METHODS.get(name) or hj.Method(name, Mine()))
     hj.export(model, tmp_path / "model.onnx")

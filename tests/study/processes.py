@@ -113,7 +113,7 @@ def _main(flags, devices, before, log, cache):
     jax.config.update("jax_num_cpu_devices", devices)
     jax.config.update("jax_compilation_cache_dir", cache)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    hj.write_report = lambda _: "left out"
+    hj.write_report = lambda _, by: "left out"
     if before:
         before[0](*before[1:])
     sys.argv = ["hvdc-jax", *map(str, flags)]

@@ -53,6 +53,7 @@ def test_its_programs_lower_for_cuda_and_tpu(name, monkeypatch):
             raise Lowered
 
     monkeypatch.setattr(programs, "batched", lambda function, *rest: Exporting(function, batched(function, *rest)))
+    monkeypatch.setattr(programs, "compiled", lambda program, arguments: program.lower(*arguments))
     trainer = Trainer(table.METHODS[name], mmc_like(14, 300), chunk_size=4)
     with pytest.raises(Lowered):
         next(trainer.run([Job(np.arange(14), np.random.SeedSequence(0))] * 4, 14))

@@ -22,7 +22,7 @@ from hvdc_jax.formats.channel_map import ChannelMap, ChannelMapLike
 from hvdc_jax.formats.conform import TooSlow, conform
 from hvdc_jax.formats.importing import labelling, reporting, standard
 from hvdc_jax.formats.importing.labelling import Piece, Record
-from hvdc_jax.formats.importing.manifest import Entry, as_given, list_entries
+from hvdc_jax.formats.importing.manifest import Entry, as_given, label_numbers, list_entries
 from hvdc_jax.formats.importing.shelf import Shelf, temporary_shelf
 from hvdc_jax.formats.options import ReadOptions, require_positive
 from hvdc_jax.formats.read import read_recording
@@ -55,6 +55,7 @@ def import_recordings(
     encoding: str | None = None,
     table: str | None = None,
     time: str | None = None,
+    regression: bool | None = None,
 ) -> Dataset:
     """Builds a data set, or raises an InputError that lists every file that stands in the way.
 
@@ -69,6 +70,7 @@ def import_recordings(
         encoding: Of the recordings, and of a manifest or map that is not Unicode. By default it is guessed.
         table: The sheet or variable to read, in files that have several.
         time: The time column, as for `read_recording`.
+        regression: Whether the labels are numbers to estimate. By default, if they have a unit or mostly differ.
     """
     source, options = as_path(source, "The source"), ReadOptions(sample_rate, encoding, table, time)
     require_positive("resample_to", resample_to)
@@ -77,6 +79,8 @@ def import_recordings(
     # Rate, channels and length are known only after the last file, so the samples wait on a shelf.
     with reporting.few_notes_of_a_kind(), temporary_shelf() as shelf:
         entries, problems = list_entries(source, options.encoding)
+        require(not regression or healthy is None, "Labels to estimate have no healthy class. Leave out --healthy.")
+        numbers = label_numbers(entries, regression if healthy is None else False)
         healthy = _healthy_label(healthy, entries)
         parts = _each(entries, _part_reader(options, shelf), problems)
         reporting.refuse(source, [] if parts else problems)
@@ -93,7 +97,7 @@ def import_recordings(
         cuts = _each(pieces, lambda piece: labelling.records_of(piece, plan), problems)
         reporting.refuse(source, problems)
         labelling.report(pieces, cuts, plan)
-        data = _assemble([record for records in cuts for record in records], plan, channels, units)
+        data = _assemble([record for records in cuts for record in records], plan, channels, units, numbers)
         reporting.report_duplicates(data)
         reporting.report_given_away(data)
     return data
@@ -159,10 +163,15 @@ def _conformed(
 
 
 def _assemble(
-    records: Sequence[Record], plan: labelling.CuttingPlan, channels: Sequence[str], units: Sequence[str]
+    records: Sequence[Record],
+    plan: labelling.CuttingPlan,
+    channels: Sequence[str],
+    units: Sequence[str],
+    numbers: dict[str, float] | None,
 ) -> Dataset:
     entries = [record.piece.entry for record in records]
-    labels = as_given([record.label for record in records])
+    texts = [record.label for record in records]
+    labels: Sequence[Label] = [numbers[text] for text in texts] if numbers else as_given(texts)
     healthy = next((given for given in labels if str(given) == plan.healthy), None)
     if healthy is None and plan.healthy is not None:
         raise InputError(f"No record has the healthy label {plan.healthy!r}: no window fits before an onset.")
@@ -182,5 +191,14 @@ def _assemble(
     for row, record in enumerate(records):
         signals[row] = record.piece.fetch()[record.first : record.first + plan.length]
     return Dataset.from_arrays(
-        signals, labels, plan.rate, channels, units, groups if is_grouped else None, meta, healthy
+        signals,
+        labels,
+        plan.rate,
+        channels,
+        units,
+        groups if is_grouped else None,
+        meta,
+        healthy,
+        regression=bool(numbers),
+        label_unit=entries[0].unit,
     )

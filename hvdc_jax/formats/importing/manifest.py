@@ -7,8 +7,12 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import cast
+
+import numpy as np
 
 from hvdc_jax.data import units
+from hvdc_jax.data.dataset import are_measurements
 from hvdc_jax.data.names import storable
 from hvdc_jax.errors import InputError, listed, require
 from hvdc_jax.formats.folders import find_recordings
@@ -45,6 +49,8 @@ class Entry:
         onset: When the fault begins.
         table: The sheet or variable of the file.
         facts: The manifest's other columns.
+        number: The label as a number, if it is one.
+        unit: The label's, from the manifest's heading.
     """
 
     path: Path
@@ -57,6 +63,8 @@ class Entry:
     onset: float | None = None
     table: str | None = None
     facts: Mapping[str, str | float] = dataclasses.field(default_factory=dict)
+    number: float | None = None
+    unit: str = ""
 
 
 def list_entries(source: Path, encoding: str | None) -> tuple[list[Entry], list[str]]:
@@ -70,6 +78,26 @@ def as_given(texts: Sequence[str]) -> list[str] | list[int]:
     """Integers if all are written as such, so that nothing changes: 007 and 1.0 stay text."""
     whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) for text in texts)
     return [int(text) for text in texts] if whole else list(texts)
+
+
+def label_numbers(entries: Sequence[Entry], regression: bool | None) -> dict[str, float] | None:
+    """Each label's number, if they are numbers to estimate. `import_recordings` describes `regression`."""
+    numbers = {entry.label: _plain_number(entry.label) if entry.number is None else entry.number for entry in entries}
+    texts = [repr(label) for label, number in numbers.items() if number is None]
+    texts.sort(key=lambda text: numerals.is_number(text.strip("'")))  # One word spoils a column of decimal commas.
+    if regression is None and entries and not texts:
+        is_code = any(re.match(r"0\d", label) for label in numbers)
+        regression = bool(entries[0].unit) or (
+            not is_code and are_measurements(np.array([numbers[e.label] for e in entries]))
+        )
+        if regression:
+            _logger.warning("The labels are taken as numbers to estimate. If they are classes, pass --noregression.")
+    require(not (regression and texts), f"Labels to estimate must be numbers, unlike {listed(texts)}.")
+    return cast(dict[str, float], numbers) if regression else None
+
+
+def _plain_number(text: str) -> float | None:
+    return float(text) if re.fullmatch(r"[+-]?\d+(\.\d+)?", text) else None
 
 
 def _from_folder(folder: Path) -> tuple[list[Entry], list[str]]:
@@ -128,6 +156,7 @@ def _from_manifest(path: Path, encoding: str | None) -> tuple[list[Entry], list[
     table = tables.read_table(path, _COLUMNS, required=("file", "label"), encoding=encoding)
     times = {name: _seconds(table, name) for name in _TIMES}
     facts = {name: _facts(table, name) for name in table.rows[0] if name not in _COLUMNS}
+    numbers, unit = _label_numbers(table), table.units.get("label", "")
     entries, problems = [], []
     groups: dict[Path, str] = {}
     for index, (line, row) in enumerate(zip(table.lines, table.rows, strict=True)):
@@ -146,7 +175,8 @@ def _from_manifest(path: Path, encoding: str | None) -> tuple[list[Entry], list[
         else:
             own = {name: column[index] for name, column in facts.items()}
             sheet = row.get("table") or None
-            entries.append(Entry(file, row["file"], row["label"], place, "", start, end, onset, sheet, own))
+            entry = Entry(file, row["file"], row["label"], place, "", start, end, onset, sheet, own)
+            entries.append(dataclasses.replace(entry, number=numbers[index], unit=unit))
     return [dataclasses.replace(entry, group=groups.get(entry.path, "")) for entry in entries], problems
 
 
@@ -159,6 +189,14 @@ def _seconds(table: tables.Table, column: str) -> list[float | None]:
     for line, value in zip(table.lines, values, strict=True):
         require(not math.isinf(value), f"{table.path}: row {line}, column {column}: it is infinite.")
     return [None if math.isnan(value) else value for value in values]
+
+
+def _label_numbers(table: tables.Table) -> Sequence[float | None]:
+    """Read as a column, so that a decimal comma is understood."""
+    try:
+        return [value if math.isfinite(value) else None for value in table.numbers("label").tolist()]
+    except InputError:
+        return [None] * len(table.rows)  # `label_numbers` names those that are none.
 
 
 def _facts(table: tables.Table, column: str) -> Sequence[str | float]:
