@@ -74,7 +74,7 @@ def check_that_it_listens_on_loopback_only():
 def check_from_within():
     """After the sweep, host 0 goes on to load models alone, as the report does."""
     processes.at_fit(1, check_that_it_listens_on_loopback_only)
-    hj.write_report = lambda results: "evaluate agrees" * bool(hj.evaluate_sweep(results.workdir)["agrees"].all())
+    hj.write_report = lambda results, by: "evaluate agrees" * bool(hj.evaluate_sweep(results.workdir)["agrees"].all())
 
 
 def test_two_unlike_hosts_give_the_results_of_one_and_one_writes_them(flags, alone, tmp_path):
