@@ -58,7 +58,7 @@ def trust(name: str, trials: Iterable[tuple[hj.Model, hj.Dataset]]) -> None:
 def dc_filter() -> None:
     """Another seed of this plant differs in sensor errors only, so five folds hold out whole records."""
     data = hj.simulate("dc_filter_paper")
-    for method, settings in {"rocket": {}, "drncnn": {"decimation": 20}}.items():
+    for method, settings in {"blend": {}, "drncnn": {"decimation": 20}}.items():
         trials = (
             (hj.train(data.select(train), method, settings=settings, progress=False), data.select(test))
             for train, test in folds(data, 5, seed=0)
@@ -87,11 +87,11 @@ def main() -> None:
     arguments = parser.parse_args()
     hj.configure()
     if arguments.motor:
-        motor(arguments.motor, "rocket", seeds=5)
+        motor(arguments.motor, "blend", seeds=5)
         motor(arguments.motor, "drncnn", seeds=1)
     mmc, new = hj.simulate("mmc_paper"), hj.simulate("mmc_paper", seed=2)
-    trust("MMC, rocket", [(hj.train(mmc, progress=False), new)])
-    trust("MMC, rocket, 10 records a class", [(hj.train(mmc.select(np.arange(70)), progress=False), new)])
+    trust("MMC, blend", [(hj.train(mmc, progress=False), new)])
+    trust("MMC, blend, 10 records a class", [(hj.train(mmc.select(np.arange(70)), progress=False), new)])
     trust("MMC, cnn", [(hj.train(mmc, "cnn", progress=False), new)])
     dc_filter()
 

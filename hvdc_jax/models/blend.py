@@ -1,4 +1,4 @@
-"""Several groups of features, each under a linear layer, and a linear discriminant. Their scores are added."""
+"""Several groups of features, each under a linear layer, and a linear discriminant. Their answers are mixed."""
 
 import flax.linen as nn
 import jax
@@ -46,7 +46,7 @@ class Blend(nn.Module):
         if self.classes == 1:  # It estimates a number.
             return scores
         discriminant = self.variable("constants", "discriminant", _blank_discriminant, self.classes, few).value
-        return scores + discriminant["weight"] * class_probabilities(points, discriminant)
+        return mixed(scores, class_logits(points, discriminant), discriminant["log_odds"])
 
     def _pooled(self, name: str, x: jax.Array, mixing: jax.Array | None) -> dict[str, jax.Array]:
         layout = banks.Layout.of(x.shape[1], self.dilations, self.positions, shapelets=name == "shapelets")
@@ -70,7 +70,7 @@ def encode(table: jax.Array, encoder: Tree) -> tuple[jax.Array, jax.Array]:
     return jnp.tanh(jnp.concatenate([wide / _SQUASH, projected], axis=1)), points
 
 
-def class_probabilities(points: jax.Array, discriminant: Tree) -> jax.Array:
+def class_logits(points: jax.Array, discriminant: Tree) -> jax.Array:
     """[record, class], from the distance to each class's mean in whitened features.
 
     Each class is a Student's t distribution. A normal one would be certain of nearly every record.
@@ -78,7 +78,12 @@ def class_probabilities(points: jax.Array, discriminant: Tree) -> jax.Array:
     whitened = points @ discriminant["whitener"]
     distances = jnp.sum((whitened[:, None] - discriminant["means"]) ** 2, axis=2)
     freedom = points.shape[1]
-    return jax.nn.softmax(-freedom * jnp.log1p(distances / freedom))
+    return -freedom * jnp.log1p(distances / freedom)
+
+
+def mixed(first: jax.Array, second: jax.Array, log_odds: jax.Array) -> jax.Array:
+    """The log-probabilities of a mixture of two classifiers' logits, with these odds on the second."""
+    return jnp.logaddexp(jax.nn.log_softmax(first), jax.nn.log_softmax(second) + log_odds) - jax.nn.softplus(log_odds)
 
 
 def _blank_encoder(width: int, few: int) -> Tree:
@@ -87,4 +92,4 @@ def _blank_encoder(width: int, few: int) -> Tree:
 
 
 def _blank_discriminant(classes: int, few: int) -> Tree:
-    return {"whitener": jnp.eye(few), "means": jnp.zeros((classes, few)), "weight": jnp.zeros(1)}
+    return {"whitener": jnp.eye(few), "means": jnp.zeros((classes, few)), "log_odds": jnp.zeros(1)}

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from hvdc_jax.models.blend import class_probabilities
+from hvdc_jax.models.blend import class_logits
 from hvdc_jax.training.algebra import eigh
 from hvdc_jax.training.ridge import FOLDS, Sample
 from hvdc_jax.trees import Tree
@@ -14,7 +14,7 @@ _FAR = 1e6
 
 
 def fit(points: jax.Array, noise: jax.Array, sample: Sample) -> tuple[Tree, jax.Array]:
-    """The discriminant at the shrinkage with the least cross-validated error, and its held-out probabilities.
+    """The discriminant at the shrinkage with the least cross-validated error, and its held-out logits.
 
     The [example, feature] points are standardised. `noise` is a variance for each feature, which counts as scatter.
     """
@@ -33,11 +33,11 @@ def fit(points: jax.Array, noise: jax.Array, sample: Sample) -> tuple[Tree, jax.
             # Unlike the axes, the symmetric root does not depend on the signs that a solver gives them.
             whitener = gain[:, None] * (axes * jax.lax.rsqrt(jnp.maximum(values, 0) + shrinkage)) @ axes.T
             fitted = {"whitener": whitener, "means": jnp.where(sizes > 0, means @ whitener, _FAR)}
-            return fitted, class_probabilities(points, fitted)
+            return fitted, class_logits(points, fitted)
 
         return jax.lax.map(shrunk, jnp.array(_SHRINKAGES))
 
-    fitted, probabilities = jax.lax.map(without, jnp.arange(FOLDS + 1))  # The last leaves nothing out.
-    held_out = probabilities[sample.folds, :, jnp.arange(len(points))].swapaxes(0, 1)
-    best = jax.vmap(sample.error)(held_out).argmin()
+    fitted, logits = jax.lax.map(without, jnp.arange(FOLDS + 1))  # The last leaves nothing out.
+    held_out = logits[sample.folds, :, jnp.arange(len(points))].swapaxes(0, 1)
+    best = jax.vmap(sample.error)(jax.nn.softmax(held_out)).argmin()
     return jax.tree.map(lambda part: part[-1, best], fitted), held_out[best]

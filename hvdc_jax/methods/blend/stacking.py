@@ -10,7 +10,7 @@ import numpy as np
 from hvdc_jax.errors import require
 from hvdc_jax.methods.blend import discriminant
 from hvdc_jax.models.banks import GOLDEN
-from hvdc_jax.models.blend import PROJECTED, SUMMARIES, UNITS, WIDE, Blend, encode, joined
+from hvdc_jax.models.blend import PROJECTED, SUMMARIES, UNITS, WIDE, Blend, encode, joined, mixed
 from hvdc_jax.training import ridge
 from hvdc_jax.training.algebra import whitener
 from hvdc_jax.training.task import Task, ValidatedFit
@@ -23,6 +23,7 @@ _FEATURE_WHITENING = {"levels": 0.003, "ratios": 3.0}  # The variance under whic
 _LEAST_DEVIATION = 1e-4  # A feature that varies less is constant but for rounding.
 _PRIOR_EXAMPLES = 10.0  # The weights start from equal ones for the groups of many features, worth so many examples.
 _SWEEPS = 300
+_SHARPNESSES = np.geomspace(2, 32, 13, dtype=np.float32)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,18 +55,30 @@ def fit(task: Task[Blend, Stacking], key: jax.Array) -> ValidatedFit:
     encoded, points = encode(table, constants["encoder"])
     edges = np.cumsum([widths[name] for name in WIDE] + [UNITS] * (len(PROJECTED) - 1))
     kernels, biases, held_out = ridge.solve(jnp.split(encoded, edges, 1), sample, jnp.array(task.settings.penalties))
+    shares = stacking_weights(held_out, sample, (np.arange(len(held_out)) < len(WIDE)) / len(WIDE))
+    outputs = jnp.tensordot(shares, held_out, 1)
+    error = sample.error(outputs)
     if task.network.classes > 1:
         scatter = (noise * constants["encoder"]["gain"] ** 2)[-points.shape[1] :]
-        constants["discriminant"], probabilities = discriminant.fit(points, scatter, sample)
-        held_out = jnp.concatenate([held_out, probabilities[None]])
-    shares = stacking_weights(held_out, sample, (np.arange(len(held_out)) < len(WIDE)) / len(WIDE))
-    if task.network.classes > 1:
-        constants["discriminant"]["weight"] = shares[-1:]
-    kernel = jnp.concatenate([shares[k] * part for k, part in enumerate(kernels)])
-    head = {"kernel": kernel, "bias": shares[: len(biases)] @ biases}
-    blended = jnp.tensordot(shares, held_out, 1)
-    loss = sample.error(blended)[None] / task.examples.size
-    return ValidatedFit({"constants": constants, "params": {"head": head}}, loss, blended)
+        constants["discriminant"], logits = discriminant.fit(points, scatter, sample)
+        sharpness, constants["discriminant"]["log_odds"] = _mixture(outputs, jax.nn.softmax(logits), sample)
+        shares, outputs = sharpness * shares, mixed(sharpness * outputs, logits, constants["discriminant"]["log_odds"])
+        error = sample.error(jnp.exp(outputs))
+    head = {"kernel": jnp.concatenate([shares[k] * part for k, part in enumerate(kernels)]), "bias": shares @ biases}
+    return ValidatedFit({"constants": constants, "params": {"head": head}}, error[None] / task.examples.size, outputs)
+
+
+def _mixture(scores: jax.Array, rival: jax.Array, sample: ridge.Sample) -> tuple[jax.Array, jax.Array]:
+    """The factor that makes logits of the ridge scores, and the log-odds of the discriminant beside them.
+
+    Each has the least squared error. Ridge scores are far flatter than probabilities, and as they are would be outvoted
+    by a discriminant that is wrong more often.
+    """
+    candidates = jax.nn.softmax(_SHARPNESSES[:, None, None] * scores)
+    best = jax.vmap(sample.error)(candidates).argmin()
+    gap, missing = rival - candidates[best], sample.wanted - candidates[best]
+    share = sample.weights @ jnp.sum(gap * missing, axis=1) / (sample.weights @ jnp.sum(gap**2, axis=1) + 1)
+    return jnp.asarray(_SHARPNESSES)[best], jax.scipy.special.logit(jnp.clip(share, 1e-6, 0.999))[None]
 
 
 def stacking_weights(held_out: jax.Array, sample: ridge.Sample, prior: np.ndarray) -> jax.Array:
