@@ -13,9 +13,11 @@ from hvdc_jax.valve.channels import ValveSamples
 
 _MOST_SPREAD = 0.3  # Of an energised valve's voltages, between their quartiles.
 _MOST_REPEATS = 0.25  # The share of samples that equal the last, in voltages with noise.
-_SAMPLED_PLACES = 16  # In each arm, to measure that.
+_SAMPLED_PLACES = 16  # In each arm, to measure noise and switching.
 _MOST_DEAD_AT_START = 3  # In an arm. More are a part that the recorder fills with zeros.
-_LEAST_IDLE_CYCLES = 2
+# Where sub-modules are switched in less often than this in a cycle, a sound one may rest for several.
+_BUSY_SWITCHING = 1.6
+_IDLE_CYCLES_IF_BUSY, _IDLE_CYCLES_IF_CALM = 2, 4
 _COMMANDED = 0.5
 
 
@@ -61,7 +63,10 @@ class Activity(NamedTuple):
 
         never_live = is_off & ~self.was_live
         is_off &= ~(never_live & (never_live.sum(axis=1, keepdims=True) > _MOST_DEAD_AT_START))
-        has_stopped = is_idle & (is_off | (is_live & (idle_cycles >= _LEAST_IDLE_CYCLES + 2 * longest_rest)))
+        too_long = 2 * longest_rest + (
+            _IDLE_CYCLES_IF_BUSY if _is_busy(cycle.commands, is_commanded) else _IDLE_CYCLES_IF_CALM
+        )
+        has_stopped = is_idle & (is_off | (is_live & (idle_cycles >= too_long)))
         bypass_raised = np.where(is_commanded, NOT_RAISED, _first_time(self.bypass_raised, has_stopped, end))
         return Activity(
             is_noisy,
@@ -88,6 +93,11 @@ def _working_level(voltages: np.ndarray) -> float:
 def _is_noisy(voltages: np.ndarray, is_charged: np.ndarray) -> bool:
     some = voltages[:, :, :_SAMPLED_PLACES][:, is_charged[:, :_SAMPLED_PLACES]]
     return bool(some.size and np.median(np.mean(some[1:] == some[:-1], axis=0)) < _MOST_REPEATS)
+
+
+def _is_busy(commands: np.ndarray, is_commanded: np.ndarray) -> bool:
+    some = commands[:, :, :_SAMPLED_PLACES][:, is_commanded[:, :_SAMPLED_PLACES]] > _COMMANDED
+    return bool(np.sum(some[1:] & ~some[:-1]) > _BUSY_SWITCHING * some.shape[1])
 
 
 def _first_time(raised: np.ndarray, is_due: np.ndarray, now: int) -> np.ndarray:

@@ -19,9 +19,11 @@ _EDGE = 0.1  # The quantile that stands for an arm's extremes, unmoved by a few 
 def frames_of(cycle: np.ndarray) -> np.ndarray:
     """[frame, ...] means of a cycle's [time, ...] samples, of which there must be `FRAMES` or more."""
     # Frames of unequal length would make slopes jitter, so a sample may be shared between two.
-    edges = np.linspace(0, len(cycle), FRAMES + 1)[:, None]
-    weights = np.diff(np.clip(edges - np.arange(len(cycle)), 0, 1), axis=0) * (FRAMES / len(cycle))
-    return np.tensordot(weights.astype(np.float32), cycle, 1)
+    edges = np.linspace(0, len(cycle), FRAMES + 1)
+    rows = np.minimum(edges.astype(int), len(cycle) - 1)
+    past_edge = (rows + 1 - edges).reshape(-1, *[1] * (cycle.ndim - 1))
+    integrals = np.cumsum(cycle, axis=0, dtype=np.float64)[rows] - past_edge * cycle[rows]
+    return (np.diff(integrals, axis=0) * (FRAMES / len(cycle))).astype(np.float32)
 
 
 def of_submodules(voltages: np.ndarray) -> np.ndarray:

@@ -130,7 +130,8 @@ class Watch:
         by_summary = scores.summary_features(cycle.summaries, self.channels.has_voltage.sum(axis=1) < self.submodules)
         return state._replace(
             by_voltage=state.by_voltage.after(shipped.submodules, *by_voltage, *when),
-            by_summary=state.by_summary.after(shipped.summaries, *by_summary, *when),
+            # The cycle in which a converter trips can look like a failure.
+            by_summary=state.by_summary.after(shipped.summaries, *by_summary, *when, must_last=True),
         )
 
 
