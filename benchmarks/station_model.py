@@ -63,7 +63,7 @@ def verdicts(model: hj.Model, data: hj.Dataset, first: int = 0) -> pd.DataFrame:
         said=[one.label for one in said],
         confidence=[one.confidence for one in said],
         said_switch=[one.details.get("switch") for one in said],
-        said_arms=[{finding.arm for finding in one.findings} for one in said],
+        said_arms=[{finding.arm for finding in one.findings if finding.kind == "open_switch"} for one in said],
     )
 
 

@@ -67,6 +67,7 @@ class Answer(NamedTuple):
     first: int
     last: int
     window: int  # The start of the record-long window that counted most.
+    onset: int | None = None  # Where it began, if that is before the part.
 
 
 class Decision(NamedTuple):
@@ -155,7 +156,7 @@ def verdict_of(model: Trained, decision: Decision, signals: np.ndarray, origin: 
     def finding_of(answer: Answer) -> Finding:
         label = model.classes[answer.target].item()
         details = model.details_at(window_of(answer), label, time_of(answer.window))
-        time = float(details.get("onset", time_of(answer.first)))
+        time = float(details.get("onset", time_of(answer.first if answer.onset is None else answer.onset)))
         return Finding(kind, time, float(special.softmax(answer.logits)[answer.target]), label, details)
 
     # Of two faults, the one that began first may have shown last.

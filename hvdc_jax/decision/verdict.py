@@ -117,11 +117,12 @@ class Verdict:
 
     @property
     def cause(self) -> str:
-        """Where the first finding lay: "inside" or "outside" the converter, or in the "measurement".
+        """Where the first finding lay: "inside" or "outside" the converter. Failed sensors alone are "measurement".
 
         It is empty where that is not known, as when the converter blocked before anything else showed.
         """
-        return _CAUSES.get(self.findings[0].kind, "") if self.findings else ""
+        kinds = sorted((finding.kind for finding in self.findings), key=lambda kind: kind == SENSOR)
+        return _CAUSES.get(kinds[0], "") if kinds else ""
 
     def with_findings(self, findings: Iterable[Finding]) -> "Verdict":
         """With one or more findings in place of its own. The first open switch leads, or else the first of all."""

@@ -82,7 +82,10 @@ class WindowRule:
         ]
         if self.settled and faults:
             last = faults[-1].windows[-_HOPS_PER_WINDOW:]
-            return (_answer(model, int(logits[last].mean(axis=0).argmax()), starts[last], logits[last]),)
+            answer = _answer(model, int(logits[last].mean(axis=0).argmax()), starts[last], logits[last])
+            # It began where the last healthy window ends. Those in its transient are faulty, or unfamiliar.
+            healthy = np.setdiff1d(range(last[0]), [window for fault in faults for window in fault.windows])
+            return (answer._replace(onset=int(starts[healthy[-1]]) + model.samples if len(healthy) else 0),)
         # Windows that hold an onset may look like another class. They all overlap the longer segment beside them.
         kept: list[segments.Segment] = []
         for fault in sorted(faults, key=lambda one: (-len(one.windows), -logits[one.windows, one.target].sum())):

@@ -56,7 +56,9 @@ def by_currents(terminal: Terminal, running: int) -> list[Finding]:
 
 def _is_cut_off(terminal: Terminal, sample: int) -> bool:
     """Whether the voltage went because the breaker opened, and not because of a short of all three phases."""
-    before, after = (np.abs(terminal.phases[max(k, 0) : k + CYCLE]).max() for k in (sample - CYCLE + 1, sample))
+    before, after = (
+        np.abs(terminal.phases[max(k, 0) : k + CYCLE]).max(initial=0) for k in (sample - CYCLE + 1, sample)
+    )
     return after <= _FAULT_CURRENT * max(before, _NO_CURRENT) and (
         _level(terminal, min(sample + CYCLE, len(terminal) - CYCLE // 2), CYCLE) < _NO_CURRENT
     )

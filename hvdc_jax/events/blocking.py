@@ -13,6 +13,8 @@ from hvdc_jax.events.terminal import Terminal
 
 _SMOOTHING = 2
 _OFFSET, _OFFSET_SHARE = 0.035, 0.01  # What a sensor may read at no current: pu, and a share of the largest current.
+_MEDIAN_STEP = 0.6745 * np.sqrt(12)  # Of the sum of six white noises, each of 1 RMS.
+_NOISE_MARGIN = 2.0
 _CLEAR_OF_ZERO = 2.8  # pu, times the arms at rest. Beside so large a current, they are not there by chance.
 _LEAST_CURRENT = 0.08  # RMS, just before. From less, blocking looks like idling.
 _PICK_UP, _DROP_OFF = 0.9, 0.6  # Shares of half a cycle in which the currents are a diode bridge's.
@@ -25,7 +27,9 @@ def find(terminal: Terminal) -> list[Finding]:
     """Each time that a converter under load stopped switching."""
     arms = cycles.mean(terminal.arms, _SMOOTHING)
     peak = np.abs(arms).max(axis=1)
-    zero = _OFFSET + _OFFSET_SHARE * peak
+    # The star point carries next to no current, so what the six arms leave of it from sample to sample is noise.
+    noise = np.median(np.abs(np.diff(terminal.phases.sum(axis=1)))) / _MEDIAN_STEP
+    zero = max(_OFFSET, _OFFSET / 2 + _NOISE_MARGIN * noise) + _OFFSET_SHARE * peak
     is_resting = np.abs(arms) < zero[:, None]
     resting = is_resting.sum(axis=1)
     is_one_way = (arms.max(axis=1) < zero) | ((arms.min(axis=1) > -zero) & (resting > 1))

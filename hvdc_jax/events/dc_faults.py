@@ -16,6 +16,7 @@ _AC_PER_DC = 1.5  # The least RMS AC current, in pu of an arm's, that supplies t
 _UNDERVOLTAGE = 0.12  # The share that the voltage has lost,
 _LEAST_OUTFLOW, _LEAST_RISE = 0.25, 0.5  # while so much flows out, and so much more than before.
 _STEP, _STEP_OVER_RIPPLE, _STEP_RISE = 0.15, 0.13, 0.1  # A sudden fall of the voltage, and the current's answer.
+_COLLAPSED = 0.3  # Of the voltage. An earthed pole leaves more.
 _EARTH_SHIFT = 0.4  # Of the AC peak. An earthed pole shifts the converter's AC side by half the DC voltage.
 _SMOOTHING = CYCLE // 4
 _LOOK_BACK = 4 * CYCLE  # A fault through a resistance may take so long to reach a pick-up value.
@@ -43,7 +44,7 @@ def _sustained(terminal: Terminal, running: int, calm: int) -> list[tuple[int, f
     excess = np.minimum(outflow / _OVERCURRENT, (outflow - supplied) / _LEAST_RISE)
     if terminal.dc_voltage is not None and (usual := _usual_voltage(terminal.dc_voltage)):
         loss = 1 - cycles.mean(terminal.dc_voltage, _SMOOTHING) / usual
-        excess = np.where(loss > _UNDERVOLTAGE / 2, excess, 0)
+        excess = np.where((loss > _UNDERVOLTAGE / 2) | (outflow > 2 * _OVERCURRENT), excess, 0)
         earlier = cycles.mean(terminal.outflow)[np.maximum(np.arange(len(outflow)) - _LOOK_BACK, 0)]
         drawn = np.minimum.reduce([loss / _UNDERVOLTAGE, outflow / _LEAST_OUTFLOW, (outflow - earlier) / _LEAST_RISE])
         excess[:calm] = np.maximum(excess, drawn)[:calm]
@@ -76,7 +77,8 @@ def _sudden(terminal: Terminal, end: int) -> list[tuple[int, float, str]]:
         if first < CYCLE // 2 or fall[first:stop].max() < _STEP_OVER_RIPPLE + np.abs(fall[before]).max():
             continue
         if outflow[after].max() - outflow[before].mean() > _STEP_RISE:
-            return [(first, cycles.confidence(fall[first:stop].max(), _STEP), POLE_TO_EARTH)]
+            poles = POLE_TO_POLE if voltage[first : first + _SMOOTHING // 2].mean() < _COLLAPSED else POLE_TO_EARTH
+            return [(first, cycles.confidence(fall[first:stop].max(), _STEP), poles)]
     return []
 
 

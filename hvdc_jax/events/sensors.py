@@ -41,8 +41,7 @@ def of_currents(terminal: Terminal) -> tuple[list[Finding], Terminal]:
     """The one current sensor that explains a lasting break of Kirchhoff's law, if one does."""
     has_ac = terminal.ac_currents is not None
     currents = terminal.arms if terminal.ac_currents is None else np.hstack([terminal.arms, terminal.ac_currents])
-    # The legs' laws hold even where an earthed star point carries current.
-    laws = _LEG_LAWS if has_ac else _STAR_LAW
+    laws = _laws(currents)
     misfits = cycles.mean(currents @ laws.T, _SMOOTHING)
     sizes = np.sqrt(np.maximum(cycles.rms(misfits) ** 2 - cycles.mean(misfits) ** 2, 0))  # Offsets do no harm.
     allowed = _MISFIT_FLOOR + _MISFIT_SHARE * np.median(cycles.rms(terminal.arms), axis=1)
@@ -52,7 +51,7 @@ def of_currents(terminal: Terminal) -> tuple[list[Finding], Terminal]:
         span = slice(max(start + _SMOOTHING, first), min(first + 2 * CYCLE, end if end == len(sizes) else end - CYCLE))
         if span.stop - span.start < CYCLE // 2:
             continue
-        fits = [_fit(currents, laws[law], column, span) for column in np.flatnonzero(laws[law]).tolist()]
+        fits = [_fit(currents, column, span) for column in np.flatnonzero(laws[law]).tolist()]
         best, size = min(fits, key=lambda fit: fit.doubt + _imbalance(fit.currents, span)), misfits[span, law].std()
         left = cycles.mean(best.currents @ laws.T, _SMOOTHING)[span].std(axis=0).max()
         is_likelier = has_ac or _imbalance(best.currents, span) < _imbalance(currents, span)
@@ -67,12 +66,23 @@ def of_currents(terminal: Terminal) -> tuple[list[Finding], Terminal]:
     return [], terminal
 
 
-def _fit(currents: np.ndarray, law: np.ndarray, column: int, span: slice) -> _Fit:
+def implied(currents: np.ndarray, column: int) -> np.ndarray:
+    """What the others make of one of [time, channel] currents: six arms', and then any three AC currents."""
+    law = next(law for law in _laws(currents) if law[column])
+    return currents[:, column] - currents @ law / law[column]
+
+
+def _laws(currents: np.ndarray) -> np.ndarray:
+    """The legs' laws hold even where an earthed star point carries current, but need the AC currents."""
+    return _LEG_LAWS if currents.shape[1] > len(ARMS) else _STAR_LAW
+
+
+def _fit(currents: np.ndarray, column: int, span: slice) -> _Fit:
     repaired = currents.copy()
-    repaired[:, column] -= currents @ law / law[column]
-    read, implied = (cycles.mean(values[:, column], _SMOOTHING)[span] for values in (currents, repaired))
-    gain = np.mean((read - read.mean()) * implied) / (implied.var() + _MISFIT_FLOOR**2 / 100)
-    return _Fit(float(np.std(read - gain * implied)), column, float(gain), repaired)
+    repaired[:, column] = implied(currents, column)
+    read, true = (cycles.mean(values[:, column], _SMOOTHING)[span] for values in (currents, repaired))
+    gain = np.mean((read - read.mean()) * true) / max(true.var(), _MISFIT_FLOOR**2)
+    return _Fit(float(np.std(read - gain * true)), column, float(gain), repaired)
 
 
 def _imbalance(currents: np.ndarray, span: slice) -> float:

@@ -5,48 +5,69 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
+from hvdc_jax.data.recording import Recording
 from hvdc_jax.decision.verdict import AC_FAULT, BLOCKING, DC_FAULT, Finding
-from hvdc_jax.events import ac_faults, blocking, dc_faults, sensors
-from hvdc_jax.events.cycles import CYCLE
+from hvdc_jax.events import ac_faults, blocking, cycles, dc_faults, sensors
 from hvdc_jax.events.terminal import Terminal
 
-_TIMED_TOGETHER = CYCLE // 5
+_TIMING_ERROR = 0.2  # Cycles by which an event may be placed late.
+_POWER_CHANGE = 0.1  # pu
+_IMPLAUSIBLE = 2.5  # pu. A recording that begins above it may have the wrong ratios, and no measure holds.
 
 
 class Story(NamedTuple):
-    """The events in order of time, what the recording could not have shown, and the seconds in a cycle."""
+    """Times are in seconds on the recording's axis, and infinite for what did not happen."""
 
-    findings: tuple[Finding, ...]
+    findings: tuple[Finding, ...]  # In order of time.
     not_checked: tuple[str, ...]
-    cycle: float
+    cycle: float  # Its length.
+    misread: float  # From when a current sensor is wrong.
+    is_steady: bool  # Whether the power stays as it is.
+
+    @classmethod
+    def of(cls, terminal: Terminal) -> "Story":
+        """Failed sensors are found first and left out, so that they pass for no event."""
+        not_checked = tuple(_not_checked(terminal))
+        if cycles.rms(terminal.arms[: cycles.CYCLE]).mean() > _IMPLAUSIBLE:
+            return cls((), not_checked, 1 / terminal.frequency, math.inf, True)
+        of_current, terminal = sensors.of_currents(terminal)
+        of_ac_voltage, terminal = sensors.of_ac_voltages(terminal)
+        of_dc_voltage, terminal = sensors.of_dc_voltage(terminal)
+        findings = sorted([*of_current, *of_ac_voltage, *of_dc_voltage, *_events(terminal)], key=lambda one: one.time)
+        misread = of_current[0].time if of_current else math.inf
+        is_steady = bool(np.ptp(cycles.mean(terminal.outflow)) < _POWER_CHANGE)
+        return cls(tuple(findings), not_checked, 1 / terminal.frequency, misread, is_steady)
 
     @property
     def stop(self) -> float:
         """The time of the first DC fault or blocking, from which the arms no longer follow their commands."""
         return min((one.time for one in self.findings if one.kind in (DC_FAULT, BLOCKING)), default=math.inf)
 
+    def while_running(self, recording: Recording) -> Recording:
+        """The part of the recording before `stop`, or all of it if that would leave under two cycles."""
+        end = self.stop - _TIMING_ERROR * self.cycle
+        is_cut = recording.time[0] + 2 * self.cycle < end < math.inf
+        return recording.select(slice(recording.time.searchsorted(end))) if is_cut else recording
 
-def story(terminal: Terminal) -> Story:
-    """Failed sensors are found first and left out, so that they pass for no event."""
-    findings, not_checked, cycle = [], tuple(_not_checked(terminal)), 1 / terminal.frequency
-    for check in sensors.of_currents, sensors.of_ac_voltages, sensors.of_dc_voltage:
-        failed, terminal = check(terminal)
-        findings += failed
-    findings += blocking.find(terminal) + ac_faults.by_voltages(terminal)
+
+def _events(terminal: Terminal) -> list[Finding]:
+    events, cycle = blocking.find(terminal) + ac_faults.by_voltages(terminal), 1 / terminal.frequency
 
     def first(kind: str) -> int:
-        return min((terminal.sample(one.time) for one in findings if one.kind == kind), default=len(terminal))
+        return min((terminal.sample(one.time) for one in events if one.kind == kind), default=len(terminal))
 
     for fault in dc_faults.find(terminal, first(BLOCKING), first(AC_FAULT)):
-        # An earthed pole's shift of the AC side upsets the RMS voltages for a cycle.
-        findings = [one for one in findings if one.kind != AC_FAULT or not _is_brief_after(one, fault, cycle)]
         # A fault at the terminals blocks the converter sooner than the two can be timed apart.
-        is_cause = 0 <= terminal.sample(fault.time) - first(BLOCKING) < _TIMED_TOGETHER
-        findings.append(dataclasses.replace(fault, time=terminal.time(first(BLOCKING))) if is_cause else fault)
+        blocked = terminal.time(first(BLOCKING))
+        time = blocked if 0 <= fault.time - blocked < _TIMING_ERROR * cycle else fault.time
+        # An earthed pole's shift of the AC side upsets the RMS voltages for a cycle.
+        others = [one for one in events if one.kind != AC_FAULT or not _is_brief_after(one, fault, cycle)]
+        events = [dataclasses.replace(fault, time=time), *others]
     if terminal.ac_voltages is None:
-        findings += ac_faults.by_currents(terminal, min(first(BLOCKING), first(DC_FAULT)))
-    findings.sort(key=lambda one: (one.time, one.kind != DC_FAULT))
-    return Story(tuple(findings), not_checked, cycle)
+        events += ac_faults.by_currents(terminal, min(first(BLOCKING), first(DC_FAULT)))
+    return events
 
 
 def _is_brief_after(dip: Finding, fault: Finding, cycle: float) -> bool:

@@ -5,7 +5,7 @@ import pytest
 
 import hvdc_jax as hj
 from hvdc_jax.data.mmc_names import CURRENTS
-from hvdc_jax.events.story import story
+from hvdc_jax.events.story import Story
 from hvdc_jax.events.terminal import Terminal
 from tests.events.waves import blocked, changed, during, earth_fault, phase_fault, pole_short
 from tests.station.sinusoids import RATE, STATION, healthy, recording
@@ -15,7 +15,7 @@ SEEDS = pytest.mark.parametrize("seed", range(4))
 
 def told(signals, channels=None):
     made = recording(signals, channels)
-    return story(Terminal.of(made, hj.ChannelMap(), STATION.frequency, STATION.rated_arm_current, "A"))
+    return Story.of(Terminal.of(made, hj.ChannelMap(), STATION.frequency, STATION.rated_arm_current, "A"))
 
 
 def running(seed, **changes):
@@ -118,3 +118,26 @@ def test_a_dead_dc_voltage_sensor_is_no_dc_fault_and_exchanged_sensors_are_not_o
     signals, start = running(1)
     assert [one.details["channel"] for one in told(changed(signals, start, Vdc=0)).findings] == ["Vdc"]
     assert "sensor" not in [one.kind for one in told(signals | {"Ia": signals["Ib"], "Ib": signals["Ia"]}).findings]
+
+
+def test_blocking_shows_through_noisy_sensors():
+    signals, start = running(2)
+    noise = 0.04 * STATION.rated_arm_current * np.random.default_rng(2).standard_normal((9, len(signals["iap"])))
+    noisy = {name: blocked(signals, start)[name] + own for name, own in zip(CURRENTS, noise, strict=True)}
+    assert [(one.kind, one.time) for one in told(noisy).findings] == [("blocking", near(start))]
+
+
+def test_any_wreck_of_a_recording_gives_findings_within_it_and_no_error():
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        signals = healthy(seed, seconds=rng.choice([0.012, 0.03, 0.05, 0.15]))
+        length = len(signals["iap"]) / RATE
+        for _ in range(rng.integers(1, 5)):
+            names = list(signals)[rng.choice([0, 3, 9, 12]) :][: rng.choice([1, 3, 9, 13])]
+            factor, first = rng.choice([0, 0, 0.05, 0.5, -1, 8, np.nan]), rng.uniform(-0.2, 1) * length
+            last = first + rng.choice([0.001, 0.02, 1, length - first - 1 / RATE])
+            signals = changed(signals, first, last, **{name: factor * signals[name] for name in names})
+        for channels in None, CURRENTS[3:]:
+            assert all(
+                0 <= one.time <= length and 0.5 <= one.confidence <= 1 for one in told(signals, channels).findings
+            )

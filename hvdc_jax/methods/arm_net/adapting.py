@@ -48,7 +48,7 @@ class Adapting:
         module = network.clone(frequency=network.frequency * speed, frame_time=network.frame_time / speed)
         reactance = _LARGEST_REACTANCE if "arm_inductance" in nameplate.assumed else nameplate.arm_reactance
         ripple = _LEAST_RIPPLE / reactance / nameplate.submodules**_RIPPLE_EXPONENT * current
-        converter = Converter(nameplate.submodules, current, ripple)
+        converter = Converter(nameplate.submodules, current, ripple, nameplate.name)
         return dataclasses.replace(method, module=module), dataclasses.replace(cast(ArmRule, rule), converter=converter)
 
     def frequency(self, method: Method) -> float:

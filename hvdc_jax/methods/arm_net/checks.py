@@ -30,11 +30,13 @@ class Converter:
         submodules: In each arm.
         rated_current: RMS, of an arm.
         least_ripple: What so many sub-modules leave in the arm currents.
+        name: The station's.
     """
 
     submodules: int = 0
     rated_current: float = 0.0
     least_ripple: float = 0.0
+    name: str = ""
 
     def too_large(self, coverage: Coverage) -> str:
         """Why its currents cannot clear this converter at any load, if they cannot."""

@@ -13,7 +13,10 @@ from hvdc_jax.data.recording import Recording
 from hvdc_jax.decision.rule import Answer, Decision, Trained, verdict_of
 from hvdc_jax.decision.streams import LEAST_DETECTION, SOUND, Flag, Framing, Remarks, StreamRule
 from hvdc_jax.decision.verdict import OPEN_SWITCH, UNKNOWN, Verdict
+from hvdc_jax.events.story import Story
+from hvdc_jax.events.terminal import Terminal
 from hvdc_jax.formats.channel_map import ChannelMap
+from hvdc_jax.methods.arm_net import outside
 from hvdc_jax.methods.arm_net.checks import RECORD_VOLTAGES, Converter, Inspection
 from hvdc_jax.methods.arm_net.coverage import Coverage
 from hvdc_jax.models.arm_net import ArmNet
@@ -100,12 +103,14 @@ class ArmRule(StreamRule):
 
     def diagnose(self, model: Trained, recording: Recording, channel_map: ChannelMap) -> Verdict:
         origin, signals = self.converted(model, recording, channel_map)
-        notes, rule = [], self
+        notes, rule, scale = [], self, 1.0
         if self._is_in_amperes(model, recording, channel_map, signals):
-            signals = signals / _KILO
+            signals, scale = signals / _KILO, _KILO
             notes.append("the currents have no unit, and are far too large for kA, so they are taken for amperes")
         arms = [model.channels[k] for k in _network(model).currents[-len(ARMS) :]]
-        valve = Examination.of(recording, channel_map, arms, _network(model).frequency, self.converter.submodules)
+        story = self._story(model, recording, channel_map, signals, scale)
+        running = story.while_running(recording)
+        valve = Examination.of(running, channel_map, arms, _network(model).frequency, self.converter.submodules)
         if valve and (seen := valve.watch.submodules) > self.converter.submodules:
             rule = dataclasses.replace(self, converter=dataclasses.replace(self.converter, submodules=seen))
             if self.converter.submodules:
@@ -125,7 +130,10 @@ class ArmRule(StreamRule):
         )
         if valve:
             verdict = rule._with_valve(model, verdict, inspection, valve)
-        return dataclasses.replace(verdict, not_checked=tuple(rule._not_checked(model, inspection, verdict, valve)))
+        not_checked = tuple(rule._not_checked(model, inspection, verdict, valve))
+        verdict = dataclasses.replace(verdict, not_checked=not_checked, station=self.converter.name)
+        caveat = "" if valve else rule.converter.too_large(self.coverage)
+        return outside.with_events(rule, model, verdict, story, signals, origin, caveat)
 
     def further_channels(self, recording: Recording, channel_map: ChannelMap) -> tuple[list[str], list[str]]:
         channels = ValveChannels.of(recording, channel_map)
@@ -160,6 +168,19 @@ class ArmRule(StreamRule):
             verdict.reason.replace(RECORD_VOLTAGES, valve.remedy) or f"nothing was found in the valve. {valve.remedy}"
         )
         return dataclasses.replace(verdict, label=UNKNOWN, confidence=0.0, reason=reason)
+
+    def _story(
+        self, model: Trained, recording: Recording, channel_map: ChannelMap, signals: np.ndarray, scale: float
+    ) -> Story:
+        """The events at the terminals. The file's currents are `scale` times the signals."""
+        inspection, unit = self._inspection(model, signals), model.units[_network(model).currents[0]]
+        rated = inspection.loads[1] if inspection.loads[1] < np.inf else 1.0  # A model without either is in per unit.
+        story = Story.of(Terminal.of(recording, channel_map, inspection.frequency, scale * rated, unit))
+        # A user's model may score its faults under 0 in every frame, so only the one that ships is held to more.
+        story = story._replace(is_steady=story.is_steady or not self.coverage.rates)
+        # At another frequency, only a trip is beyond doubt.
+        is_trusted = not story.findings or story.stop < np.inf or not inspection.remarks().objection
+        return story if is_trusted else story._replace(findings=())
 
     def _inspection(self, model: Trained, signals: np.ndarray) -> Inspection:
         network, lowest, highest = _network(model), 0.0, np.inf

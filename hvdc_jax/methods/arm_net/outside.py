@@ -1,0 +1,93 @@
+"""Events outside the arms, joined with the open switches that they did not merely mimic."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from hvdc_jax.decision.rule import Trained
+from hvdc_jax.decision.streams import StreamRule
+from hvdc_jax.decision.verdict import AC_FAULT, OPEN_SWITCH, UNKNOWN, Finding, Verdict
+from hvdc_jax.events.story import Story
+
+# The score that an arm needs before any event began. In simulated events it reached 7 there, where their first
+# samples leak through the filters or their start is placed late.
+_BEFORE_EVENTS = 10.0
+_OF_OPEN_SWITCHES = ("which sub-module", "further open switches")  # Remarks that lapse with the findings.
+
+
+def with_events(
+    rule: StreamRule, model: Trained, verdict: Verdict, story: Story, signals: np.ndarray, origin: float, caveat: str
+) -> Verdict:
+    """The verdict on the [time, channel] signals that begin at the time `origin`, with the story's events.
+
+    `caveat` says why this recording would hardly show an open switch, if that is so.
+    """
+    verdict = dataclasses.replace(verdict, not_checked=verdict.not_checked + story.not_checked)
+    if not story.findings and (story.is_steady or not verdict.findings):
+        return verdict
+    shown = _times_shown(rule, model, story, signals, origin) if verdict.findings else {}
+    inside = list(_standing(verdict.findings, story, shown, origin))
+    # An open switch unbalances the currents too, so after one only the voltages can show an AC fault.
+    opened = min((one.time for one in inside if one.kind == OPEN_SWITCH), default=np.inf) - story.cycle
+    events = [one for one in story.findings if one.kind != AC_FAULT or one.phases or one.time < opened]
+    remarks = [text for text in verdict.not_checked if inside or not text.startswith(_OF_OPEN_SWITCHES)]
+    if not inside and not events:
+        reason = f"the power changes, and that may be all that looks like {verdict.label}. Record steady running"
+        nothing = {"runners_up": (), "details": {}, "findings": (), "not_checked": tuple(remarks)}
+        return dataclasses.replace(verdict, label=UNKNOWN, confidence=0.0, reason=reason, **nothing)  # type: ignore[arg-type]
+    doubts = _doubts(verdict, story, inside, caveat)
+    return dataclasses.replace(verdict.with_findings([*inside, *events]), not_checked=(*doubts, *remarks))
+
+
+def _times_shown(
+    rule: StreamRule, model: Trained, story: Story, signals: np.ndarray, origin: float
+) -> dict[object, float]:
+    """When each arm's current first showed an open switch beyond doubt.
+
+    During an AC fault that takes an alarm as in a stream, whose threshold is set to outlast disturbances. A mere change
+    of power can mislead only the score of a whole window, so there one frame that speaks for a fault is enough.
+    """
+    framing, frames = rule.framing(model), rule.scan(model, signals)
+    times = origin + framing.ends(np.arange(len(frames.flag)))[:, None] / model.sample_rate
+    if story.findings:
+        is_early = (frames.score > min(_BEFORE_EVENTS, rule.threshold)) & (times < story.findings[0].time)
+        is_shown = is_early | (rule.alarms(frames.score, frames.lasting) & (times < min(story.stop, story.misread)))
+    else:
+        is_shown = frames.score > 0
+    firsts = times[is_shown.argmax(axis=0), 0].tolist()
+    return {arm: first for arm, first, own in zip(framing.sites, firsts, is_shown.T, strict=True) if own.any()}
+
+
+def _standing(
+    findings: Sequence[Finding], story: Story, shown: dict[object, float], origin: float
+) -> Iterator[Finding]:
+    # The charge balance allows for a current's wrong ratio, but not for one that changes.
+    misread: dict[object, float] = {one.arm: one.time for one in story.findings if one.arm and one.time > origin}
+    for finding in findings:
+        if "evidence" in finding.details:  # The valve's own channels show it.
+            if finding.time < min(story.stop, misread.get(finding.arm, np.inf)):
+                yield finding
+        elif finding.label in shown:
+            # The network's estimate of the onset may be drawn towards an event that follows.
+            time = round(shown[finding.label], 6)
+            is_late = story.findings and finding.time > time
+            yield (
+                dataclasses.replace(finding, time=time, details={**finding.details, "onset": time})
+                if is_late
+                else finding
+            )
+
+
+def _doubts(verdict: Verdict, story: Story, inside: Sequence[Finding], caveat: str) -> Iterator[str]:
+    end, kept = min(story.stop, story.misread), {one.label for one in inside}
+    for one in verdict.findings:
+        if one.kind == OPEN_SWITCH and one.time < end and one.label not in kept:
+            yield f"whether {one.label} has an open switch: the currents suggest it, but the event may have caused that"
+    # Where a trip or a failed sensor is the reason for "unknown", its finding says more.
+    if not inside and (blind := caveat or verdict.reason * (end == np.inf)):
+        yield f"whether a switch is open: {blind}"
+    if story.misread < story.stop:
+        yield f"what the currents show of open switches after {story.misread:.3f} s, when a sensor failed"
+    if story.stop < np.inf:
+        yield f"open switches and bypasses after {story.stop:.3f} s, when the converter ceased to run as usual"
