@@ -146,15 +146,18 @@ def test_other_data_are_refused_with_the_cause(data, message):
     ("gains", "reason"),
     [
         (np.arange(9) != 4, "ibp"),
-        (np.where(np.arange(9) == 1, -1, 1), "Ib|Kirchhoff"),
+        (np.where(np.arange(9) == 1, -1, 1), "Ib"),
         (1e3, "units"),
         (1e-3, "units"),
         (0, "flat"),
     ],
 )
-def test_broken_measurements_are_unknown_and_raise_no_alarm(model, row, gains, reason):
+def test_broken_measurements_are_named_or_unknown_and_raise_no_alarm(model, row, gains, reason):
     verdict = model.diagnose(recording(TEST, row, values=TEST.signals[row] * gains))
-    assert verdict.label == "unknown" and any(word in verdict.reason for word in reason.split("|"))
+    if np.ndim(gains):  # One sensor, which is named.
+        assert (verdict.label, verdict.details["channel"]) == ("sensor", reason)
+    else:
+        assert verdict.label == "unknown" and reason in verdict.reason
     alarms = watch(model, TEST.signals[row] * gains, RATE)
     survives = row and reason == "ibp"  # The other eight stand in for a flat sensor.
     assert [alarm.label for alarm in alarms] == ["unknown"] + [TEST.labels[row]] * bool(survives)
