@@ -81,6 +81,25 @@ def peers() -> dict[str, Any]:
     }
 
 
+def plain_detection(train: hj.Dataset, test: hj.Dataset) -> dict[str, float]:
+    """The share of the test records that two rules without learning rightly call healthy or faulty."""
+
+    def ratio(data: hj.Dataset) -> np.ndarray:
+        difference, total = (data.signals[..., data.channels.index(name)].mean(axis=1) for name in ("DIFrms", "IZrms"))
+        return difference / total
+
+    is_faulty = test.labels != test.healthy
+    # Midway, on a log scale, between the training records' two classes.
+    limit = np.sqrt(
+        ratio(train)[train.labels == train.healthy].max() * ratio(train)[train.labels != train.healthy].min()
+    )
+    has_flag = test.signals[..., [name.startswith("SER") for name in test.channels]].any(axis=(1, 2))
+    return {
+        "any flag": np.mean(has_flag == is_faulty),
+        f"DIFrms / IZrms over {limit:.3f}": np.mean((ratio(test) > limit) == is_faulty),
+    }
+
+
 def verdicts(model: hj.Model, data: hj.Dataset) -> pd.DataFrame:
     seconds = np.arange(data.signals.shape[1]) / data.sample_rate
     recordings = (hj.Recording(seconds, values, data.channels, data.units) for values in data.signals)
@@ -143,6 +162,8 @@ def main() -> None:
     test = hj.simulate("dc_filter_field", seed=flags.test_seed, states=flags.test_states)
     if set(train.meta["operating_state"]) & set(test.meta["operating_state"]):
         parser.error("Training and test share operating states. Give two different seeds.")
+    for rule, share in plain_detection(train, test).items():
+        print(f"Healthy or faulty by {rule}: {100 * share:.2f} %")
     config = hj.load_config("dc_filter_field")
     model = hj.train(train, config.methods[0], flags.seed, settings=config.settings.all.to_dict())
     told = verdicts(model, test)

@@ -4,6 +4,7 @@ A file that cannot be read does not stop the others, but makes the exit status 1
 
 Examples:
   hvdc-jax diagnose --station=north.toml trip.cfg
+  hvdc-jax diagnose --station=north.toml records/ --report=report
   hvdc-jax diagnose --model=model trip.cfg --plot=trip.png
   hvdc-jax diagnose --model=model records/ --channel_map=recorder.csv --json
 """
@@ -12,12 +13,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import hvdc_jax as hj
-from hvdc_jax.errors import InputError
+from hvdc_jax.errors import require
 from hvdc_jax.experiments import cli
 from hvdc_jax.report import images
 
 if TYPE_CHECKING:
-    from hvdc_jax.decision.verdict import Details, Verdict
+    from hvdc_jax.decision.verdict import Finding, Verdict
 
 _ESTIMATE_WIDTH = 10
 
@@ -26,14 +27,21 @@ MODEL = COMMAND.model()
 CHANNEL_MAP = COMMAND.text("channel_map", "A table that says which of the files' channels are the model's.")
 READING = COMMAND.reading()
 PLOT = COMMAND.text("plot", "Draw what decided: to this .png, .pdf or .svg file, or one PNG each into this folder.")
-OVERWRITE = COMMAND.switch("overwrite", "Replace plots that exist.")
+REPORT = COMMAND.text(
+    "report", "A folder to write to: a page for each recording, and their ranking as index.html and index.csv."
+)
+PAGES = COMMAND.text("pages", "Which recordings get a page: all (the default), findings for those with any, or none.")
+OVERWRITE = COMMAND.switch("overwrite", "Replace plots and pages that exist.")
 JSON = COMMAND.switch("json", "Print JSON lines, not a table.")
 
 
 def main(arguments: list[str]) -> int:
-    from hvdc_jax.formats.folders import expand
+    from hvdc_jax.report import verdict_pages
 
-    files = expand(arguments)
+    require(REPORT.value or not PAGES.value, "--pages is for a report. Add --report=DIR.")
+    files, report = verdict_pages.recordings_in(arguments, REPORT.value), None
+    if REPORT.value:
+        report = verdict_pages.Report.planned(REPORT.value, files, PAGES.value or "all", OVERWRITE.value)
     plots = _plot_paths(files, Path(PLOT.value)) if PLOT.value else {}
     for plot in plots.values():
         images.check_target(plot, OVERWRITE.value)
@@ -45,14 +53,12 @@ def main(arguments: list[str]) -> int:
     if not JSON.value:
         print(_line(widths, "file", "label", "confidence", "decided by (s)", "details and runners-up, or reason"))
     failed = False
-    for file in files:
-        try:
-            verdict = model.diagnose(hj.read_recording(file, **READING()), channel_map)
-        except InputError as error:
+    for file, verdict, error in verdict_pages.diagnose_each(model, files, channel_map, READING(), report):
+        if verdict is None:
             failed = True
             cli.say(f"Error: {error}")
             if JSON.value:
-                cli.print_rows([{"file": file, "label": None, "confidence": None, "error": str(error)}], True)
+                cli.print_rows([{"file": file, "label": None, "confidence": None, "error": error}], True)
             continue
         if JSON.value:
             cli.print_rows([{"file": file} | verdict.to_dict()], True)
@@ -60,6 +66,8 @@ def main(arguments: list[str]) -> int:
             print(_line(widths, file, *_cells(verdict)), flush=True)
         if plots:
             hj.plot_verdict(model, verdict, plots[file], OVERWRITE.value)
+    if report:
+        cli.say(f"Wrote {report.folder / 'index.html'}")
     return int(failed)
 
 
@@ -75,34 +83,36 @@ def _plot_paths(files: list[str], target: Path) -> dict[str, Path]:
 
 
 def _cells(verdict: "Verdict") -> tuple[str, str, str, str]:
+    from hvdc_jax.report import sentences
+
     others = ", ".join(f"{label} {chance:.3f}" for label, chance in verdict.runners_up)
     if verdict.details:
-        others = f"{_details_text(verdict.details)}; {others}".removesuffix("; ")
+        others = f"{sentences.details_text(verdict.details)}; {others}"
     confidence = f"{verdict.confidence:.3f}" if verdict.known else "-"
     return (
         str(verdict.label),
         confidence,
         f"{verdict.start:.3f} to {verdict.end:.3f}",
-        "; ".join([verdict.reason or others, *_further(verdict)]),
+        "; ".join([(verdict.reason or others).removesuffix("; "), *_further(verdict)]),
     )
 
 
 def _further(verdict: "Verdict") -> list[str]:
-    """The findings that the verdict's own fields leave out, and what was corrected or not checked."""
+    """The sequence of events, and what was corrected or not checked."""
+    from hvdc_jax.report import sentences
+
     return [
-        *(
-            f"at {one.time:.3f} s {one.label}, confidence {one.confidence:.3f} {_details_text(one.details)}".rstrip()
-            for one in verdict.findings[verdict.known :]
-        ),
+        *(f"at {_when(event)} {sentences.phrase(event)}" for event in verdict.sequence),
+        *[f"cause: {verdict.cause}"] * bool(verdict.cause),
         *(f"note: {note}" for note in verdict.notes),
         *(f"not checked: {what}" for what in verdict.not_checked),
     ]
 
 
-def _details_text(details: "Details") -> str:
-    return ", ".join(
-        f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}" for name, value in details.items()
-    )
+def _when(event: "Finding") -> str:
+    clock = [event.clock.isoformat(" ", "milliseconds")] if event.clock else []
+    also = clock if event.from_trigger is None else [*clock, f"trigger {1e3 * event.from_trigger:+.1f} ms"]
+    return f"{event.time:.4f} s" + f" ({', '.join(also)})" * bool(also)
 
 
 def _line(widths: tuple[int, int], file: str, label: str, confidence: str, span: str, rest: str) -> str:

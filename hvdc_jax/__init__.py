@@ -48,6 +48,7 @@ _HOMES = {
     "simulate": "plants.scenarios",
     "sweep": "study.runner",
     "train": "diagnosis.fitting",
+    "write_pages": "report.verdict_pages",
     "write_report": "report.page",
 }
 __all__ = sorted(_HOMES)

@@ -4,6 +4,7 @@ import doctest
 import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -69,6 +70,13 @@ def test_the_first_screens_verdict(monkeypatch):
     line = blocks("README.md", "sh")[0].splitlines()[1]
     assert run(*shlex.split(line, comments=True)[1:]).stdout.splitlines()[1].split()[1] == "b_lower"
     assert run_python("docs/station.md")["verdict"].findings[0].switch == "T2"
+
+
+def test_the_story_of_a_trip(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    assert run_python("docs/trips.md")["verdict"].cause == "inside" and Path("pages/1_trip.html").is_file()
+    run(*shlex.split(blocks("docs/trips.md", "sh")[0].splitlines()[1])[1:])
 
 
 def test_the_example_config(tmp_path):
