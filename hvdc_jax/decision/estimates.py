@@ -74,7 +74,9 @@ class EstimateRule:
     def diagnose(self, model: Trained, recording: Recording, channel_map: ChannelMap) -> Verdict:
         origin, signals = converted(model, recording, channel_map, range(len(model.channels)), model.samples)
         answer, _, reason = self.decide(model, signals)
-        start, end, shown = (round(origin + at / model.sample_rate, 9) for at in answer[2:])
+        start, end, shown = (
+            round(origin + at / model.sample_rate, 9) for at in (answer.first, answer.last, answer.window)
+        )
         bounds = {name: _rounded(bound) for name, bound in self.interval(answer.logits).items()}
         return Verdict(
             label=UNKNOWN if reason else _rounded(answer.logits),
