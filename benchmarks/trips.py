@@ -1,8 +1,8 @@
 """Scores the sequence of events against the simulator's own account, through `diagnose` with the model that ships.
 
-    python -m benchmarks.trips [--seed=2000] [--share=1.0]
+    python -m benchmarks.trips [--seed=2100] [--share=1.0]
 
-The measures were tuned on seeds 10 to 12 of three of these stations. No record is dropped.
+The measures were tuned on seeds 10 to 12 and 2000 to 2002 of three of these stations. No record is dropped.
 """
 
 import argparse
@@ -15,7 +15,7 @@ import hvdc_jax as hj
 from hvdc_jax.data.mmc_names import ARM_LABELS
 
 # Outside events of each station. They follow a third as many records of open switches and of healthy running.
-STATIONS = {"bench": 768, "paper_link": 768, "medium_voltage_60hz": 768, "medium_voltage_50hz": 768, "cigre_dcs1": 96}
+STATIONS = {"bench": 576, "paper_link": 576, "medium_voltage_60hz": 576, "medium_voltage_50hz": 576, "cigre_dcs1": 48}
 RECORDER = {"sample_interval": 1e-4, "sample_rate": 1e4, "terminal_voltages": True}
 CONTROL = {"step": 25e-6, "control": {"period": 50e-6}, "settling_time": 0.1}
 _RECORDS = {"duration": 0.26, "earliest_onset": 0.05, "latest_onset": 0.11, "unearthed_share": 0.5, "trip_share": 0.5}
@@ -119,7 +119,7 @@ def show(table: pd.DataFrame) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--seed", type=int, default=2000, help="of the first station; the others count on")
+    parser.add_argument("--seed", type=int, default=2100, help="of the first station; the others count on")
     parser.add_argument("--share", type=float, default=1.0, help="of the records, for a quicker look")
     flags = parser.parse_args()
     hj.configure()

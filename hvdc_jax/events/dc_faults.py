@@ -24,11 +24,8 @@ _LOOK_BACK = 4 * CYCLE  # A fault through a resistance may take so long to reach
 
 def find(terminal: Terminal, running: int, calm: int) -> list[Finding]:
     """The first one. The converter blocks at the sample `running`, and an AC fault upsets it from `calm` on."""
-    picked_up = [
-        *_sustained(terminal, running, min(running, calm)),
-        *_sudden(terminal, min(running, calm)),
-        *_shifted(terminal),
-    ]
+    calm = min(running, calm)
+    picked_up = [*_sustained(terminal, running, calm), *_sudden(terminal, calm), *_shifted(terminal)]
     if not picked_up:
         return []
     first = min(sample for sample, _, _ in picked_up)

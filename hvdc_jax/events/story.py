@@ -13,7 +13,8 @@ from hvdc_jax.events import ac_faults, blocking, cycles, dc_faults, sensors
 from hvdc_jax.events.terminal import Terminal
 
 _TIMING_ERROR = 0.2  # Cycles by which an event may be placed late.
-_POWER_CHANGE = 0.1  # pu
+_LEAST_POWER, _POWER_LEFT = 0.08, 0.3  # pu, and a share of it.
+_DEEP, _RECOVERY = 0.5, 4  # The retained voltage, and the cycles that the arms take to settle after such a dip.
 _IMPLAUSIBLE = 2.5  # pu. A recording that begins above it may have the wrong ratios, and no measure holds.
 
 
@@ -24,26 +25,36 @@ class Story(NamedTuple):
     not_checked: tuple[str, ...]
     cycle: float  # Its length.
     misread: float  # From when a current sensor is wrong.
-    is_steady: bool  # Whether the power stays as it is.
+    power_lost: bool  # Whether most of the power stops flowing, as when the far end blocks.
 
     @classmethod
     def of(cls, terminal: Terminal) -> "Story":
         """Failed sensors are found first and left out, so that they pass for no event."""
         not_checked = tuple(_not_checked(terminal))
         if cycles.rms(terminal.arms[: cycles.CYCLE]).mean() > _IMPLAUSIBLE:
-            return cls((), not_checked, 1 / terminal.frequency, math.inf, True)
+            return cls((), not_checked, 1 / terminal.frequency, math.inf, False)
         of_current, terminal = sensors.of_currents(terminal)
         of_ac_voltage, terminal = sensors.of_ac_voltages(terminal)
         of_dc_voltage, terminal = sensors.of_dc_voltage(terminal)
         findings = sorted([*of_current, *of_ac_voltage, *of_dc_voltage, *_events(terminal)], key=lambda one: one.time)
         misread = of_current[0].time if of_current else math.inf
-        is_steady = bool(np.ptp(cycles.mean(terminal.outflow)) < _POWER_CHANGE)
-        return cls(tuple(findings), not_checked, 1 / terminal.frequency, misread, is_steady)
+        power = np.abs(cycles.mean(terminal.outflow))
+        power_lost = bool(power[0] > _LEAST_POWER and power.min() < _POWER_LEFT * power[0])
+        return cls(tuple(findings), not_checked, 1 / terminal.frequency, misread, power_lost)
 
     @property
     def stop(self) -> float:
         """The time of the first DC fault or blocking, from which the arms no longer follow their commands."""
         return min((one.time for one in self.findings if one.kind in (DC_FAULT, BLOCKING)), default=math.inf)
+
+    def in_deep_dip(self, times: np.ndarray) -> np.ndarray:
+        """Which of these times lie in an AC fault that takes over half of the voltage, or in the swings after it."""
+        is_within = np.zeros(times.shape, bool)
+        for one in self.findings:
+            if float(one.details.get("retained", 1)) < _DEEP:
+                end = float(one.details.get("end", math.inf)) + _RECOVERY * self.cycle
+                is_within |= (one.time <= times) & (times < end)
+        return is_within
 
     def while_running(self, recording: Recording) -> Recording:
         """The part of the recording before `stop`, or all of it if that would leave under two cycles."""

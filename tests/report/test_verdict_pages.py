@@ -103,3 +103,9 @@ def test_an_interval_is_told_with_its_value():
     details = {"section": "C3", "position": 7.0591, "position_low": 6.8, "position_high": 7.3}
     told = sentences.phrase(hj.Finding("fault", 0, 1, "F118", details))
     assert told == "fault F118 (section C3, position 7.059, probably 6.8 to 7.3)"
+
+
+def test_a_settled_fault_is_timed_where_it_began_and_not_where_it_was_judged(model, data):
+    settled = dataclasses.replace(model, rule=dataclasses.replace(model.rule, settled=True))
+    verdict = settled.diagnose(np.concatenate([data.signals[0]] * 3 + [data.signals[1]] * 5))
+    assert verdict.start > 0.45 and verdict.findings[0].time == pytest.approx(0.24, abs=0.045)

@@ -10,8 +10,7 @@ from hvdc_jax.decision.streams import StreamRule
 from hvdc_jax.decision.verdict import AC_FAULT, OPEN_SWITCH, UNKNOWN, Finding, Verdict
 from hvdc_jax.events.story import Story
 
-# The score that an arm needs before any event began. In simulated events it reached 7 there, where their first
-# samples leak through the filters or their start is placed late.
+# The score that an arm needs before an event, or beside a loss of power. Sound arms reached 8 in simulated ones.
 _BEFORE_EVENTS = 10.0
 _OF_OPEN_SWITCHES = ("which sub-module", "further open switches")  # Remarks that lapse with the findings.
 
@@ -24,7 +23,7 @@ def with_events(
     `caveat` says why this recording would hardly show an open switch, if that is so.
     """
     verdict = dataclasses.replace(verdict, not_checked=verdict.not_checked + story.not_checked)
-    if not story.findings and (story.is_steady or not verdict.findings):
+    if not story.findings and not (story.power_lost and verdict.findings):
         return verdict
     shown = _times_shown(rule, model, story, signals, origin) if verdict.findings else {}
     inside = list(_standing(verdict.findings, story, shown, origin))
@@ -33,7 +32,7 @@ def with_events(
     events = [one for one in story.findings if one.kind != AC_FAULT or one.phases or one.time < opened]
     remarks = [text for text in verdict.not_checked if inside or not text.startswith(_OF_OPEN_SWITCHES)]
     if not inside and not events:
-        reason = f"the power changes, and that may be all that looks like {verdict.label}. Record steady running"
+        reason = f"the power stops flowing, and that may be all that looks like {verdict.label}. Record steady running"
         nothing = {"runners_up": (), "details": {}, "findings": (), "not_checked": tuple(remarks)}
         return dataclasses.replace(verdict, label=UNKNOWN, confidence=0.0, reason=reason, **nothing)  # type: ignore[arg-type]
     doubts = _doubts(verdict, story, inside, caveat)
@@ -45,16 +44,15 @@ def _times_shown(
 ) -> dict[object, float]:
     """When each arm's current first showed an open switch beyond doubt.
 
-    During an AC fault that takes an alarm as in a stream, whose threshold is set to outlast disturbances. A mere change
-    of power can mislead only the score of a whole window, so there one frame that speaks for a fault is enough.
+    Once an event has begun that takes an alarm as in a stream, whose threshold is set to outlast disturbances. It is
+    not set for deep dips, in which no frame counts.
     """
     framing, frames = rule.framing(model), rule.scan(model, signals)
     times = origin + framing.ends(np.arange(len(frames.flag)))[:, None] / model.sample_rate
-    if story.findings:
-        is_early = (frames.score > min(_BEFORE_EVENTS, rule.threshold)) & (times < story.findings[0].time)
-        is_shown = is_early | (rule.alarms(frames.score, frames.lasting) & (times < min(story.stop, story.misread)))
-    else:
-        is_shown = frames.score > 0
+    first = story.findings[0].time if story.findings else np.inf
+    is_early = (frames.score > min(_BEFORE_EVENTS, rule.threshold)) & (times < first)
+    is_trusted = (times < min(story.stop, story.misread)) & ~story.in_deep_dip(times)
+    is_shown = is_early | (rule.alarms(frames.score, frames.lasting) & is_trusted)
     firsts = times[is_shown.argmax(axis=0), 0].tolist()
     return {arm: first for arm, first, own in zip(framing.sites, firsts, is_shown.T, strict=True) if own.any()}
 

@@ -176,8 +176,8 @@ class ArmRule(StreamRule):
         inspection, unit = self._inspection(model, signals), model.units[_network(model).currents[0]]
         rated = inspection.loads[1] if inspection.loads[1] < np.inf else 1.0  # A model without either is in per unit.
         story = Story.of(Terminal.of(recording, channel_map, inspection.frequency, scale * rated, unit))
-        # A user's model may score its faults under 0 in every frame, so only the one that ships is held to more.
-        story = story._replace(is_steady=story.is_steady or not self.coverage.rates)
+        # A user's model may score its faults low in every frame, so only the one that ships is held to more.
+        story = story._replace(power_lost=story.power_lost and bool(self.coverage.rates))
         # At another frequency, only a trip is beyond doubt.
         is_trusted = not story.findings or story.stop < np.inf or not inspection.remarks().objection
         return story if is_trusted else story._replace(findings=())
