@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -15,7 +16,7 @@ from hvdc_jax.report import drawing
 from hvdc_jax.station.wear import WORN_OUT, Condition
 
 _LEAST_SPAN = 10.0  # Per cent on either side, so that a sound valve looks pale.
-_MOST_TRENDS = 8
+_MOST_TRENDS = 7
 
 
 def draw_valve(axes: Axes, values: np.ndarray, label: str, marked: Iterable[tuple[int, int]] = ()) -> None:
@@ -42,19 +43,18 @@ def plot_condition(found: Condition, path: PathLike | None = None, overwrite: bo
     values[arms, numbers - 1] = 100 * (shares - 1)
     worst = latest.dropna(subset="loss").nlargest(_MOST_TRENDS, "loss")
     with drawing.style():
-        figure, axes = drawing.panels(1 + bool(len(worst)), 1, (9, 2.8))
+        figure, axes = drawing.panels(1 + bool(len(worst)), 1, 2.2, wide=True)
         worn = zip(arms[latest["worn"]], numbers[latest["worn"]], strict=True)
         draw_valve(axes[0], values, f"% from the {'nameplate' if has_rating else 'median'}", worn)
         axes[0].set_title(f"{found.station.name or 'Capacitance'}: {latest['worn'].sum()} worn out, ringed")
-        for arm, number in zip(worst["arm"], worst["submodule"], strict=True):
+        for arm, number, look in zip(worst["arm"], worst["submodule"], drawing.looks(len(worst)), strict=True):
             own = (
                 table[(table["arm"] == arm) & (table["submodule"] == number)].dropna(subset="loss").sort_values("date")
             )
-            axes[1].plot(own["date"], 100 * own["loss"], "o-", markersize=3, label=f"{arm} {number}")
+            axes[1].plot(own["date"], 100 * own["loss"], label=f"{arm} {number}", **look)
         if len(worst):
             axes[1].axhline(100 * WORN_OUT, color="black", linestyle="--", linewidth=0.8)
             axes[1].set(ylabel="loss since the first recording, %", title="The capacitors that have lost most")
-            axes[1].legend(loc="upper left", bbox_to_anchor=(1, 1))
-        if path is not None:
-            drawing.save(figure, path, overwrite)
-    return figure
+            axes[1].legend(loc="lower right", ncols=2)
+            axes[1].xaxis.set_major_formatter(ConciseDateFormatter(axes[1].xaxis.get_major_locator()))
+        return drawing.saved(figure, path, overwrite)
