@@ -5,11 +5,13 @@ import dataclasses
 import functools
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
 import jinja2
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from hvdc_jax.data.names import storable
 from hvdc_jax.data.recording import Recording
@@ -22,6 +24,7 @@ from hvdc_jax.formats.folders import expand
 from hvdc_jax.formats.options import ReadKeywords
 from hvdc_jax.formats.read import read_recording
 from hvdc_jax.report import sentences
+from hvdc_jax.runtime import usable_cores
 
 PAGES = ("all", "findings", "none")
 _INDEX, _TABLE = "index.html", "index.csv"
@@ -33,6 +36,7 @@ _MARK = b"<!doctype html>\n<!-- Written by hvdc-jax diagnose. -->"
 _TABLE_MARK = ",".join(_COLUMNS).encode("utf-8-sig")
 _MOST_LETTERS = 60  # Of a file's name in its page's. File systems allow 255 bytes.
 _MOST_STATUS_ROWS = 60
+_MOST_WORKERS, _MOST_VALUES_SIDE_BY_SIDE = 4, 5_000_000
 
 
 class Outcome(NamedTuple):
@@ -81,22 +85,19 @@ def recordings_in(arguments: Iterable[PathLike], report: PathLike | None) -> lis
 def diagnose_each(
     model: Model, files: Sequence[str], channel_map: ChannelMap, reading: ReadKeywords, report: Report | None
 ) -> Iterator[Outcome]:
-    """One recording at a time, with its page. After the last it writes the index."""
+    """Each file's outcome in turn, once its page is written. After the last it writes the index."""
     model.require_calibrated()
     wiring, rows, station = model.wiring(channel_map), [], ""
-    for file in files:
-        try:
-            recording = read_recording(file, **reading)
-            outcome = Outcome(file, model.diagnose(recording, channel_map))
-        except InputError as error:
-            outcome = Outcome(file, None, str(error))
-        if report and (verdict := outcome.verdict):
+    for outcome, recording in _outcomes(model, files, channel_map, reading):
+        file = outcome.file
+        if report and recording and (verdict := outcome.verdict):
             if page := report.page_for(file, verdict):
                 _write(report.folder / page, _page(model, recording, wiring, verdict))
             rows.append(_row(model, file, recording, verdict) | {"page": page})
             station = verdict.station
         elif report:
             rows.append({"file": file, "attention": "unreadable", "error": outcome.error})
+        del recording  # Before the next is read.
         yield outcome
     if report:
         _write_index(report.folder, rows, station)
@@ -130,6 +131,40 @@ def write_pages(
     wiring = ChannelMap.of(channel_map, reading.get("encoding"))
     collections.deque(diagnose_each(as_model(model), files, wiring, reading, report), maxlen=0)
     return report.folder / _INDEX
+
+
+def _outcomes(
+    model: Model, files: Sequence[str], channel_map: ChannelMap, reading: ReadKeywords
+) -> Iterator[tuple[Outcome, Recording | None]]:
+    """In order. A few small recordings are diagnosed side by side, and a large one alone."""
+
+    def diagnosed(file: str, recording: Recording | InputError) -> tuple[Outcome, Recording | None]:
+        if isinstance(recording, InputError):
+            return Outcome(file, None, str(recording)), None
+        try:
+            return Outcome(file, model.diagnose(recording, channel_map)), recording
+        except InputError as error:
+            return Outcome(file, None, str(error)), None
+
+    workers, waiting = min(usable_cores(), _MOST_WORKERS), collections.deque[Future]()
+    # The matrices are small, and idle BLAS threads would spin on the cores that the workers need.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(workers) as pool:
+        for file in files:
+            recording = _read(file, reading)
+            waiting.append(pool.submit(diagnosed, file, recording))
+            is_large = isinstance(recording, Recording) and recording.values.size > _MOST_VALUES_SIDE_BY_SIDE
+            del recording  # Before the next is read.
+            while len(waiting) > (0 if is_large or file is files[0] else workers):  # The first compiles for all.
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+def _read(file: str, reading: ReadKeywords) -> Recording | InputError:
+    try:
+        return read_recording(file, **reading)
+    except InputError as error:
+        return error
 
 
 def _page(model: Model, recording: Recording, wiring: ChannelMap, verdict: Verdict) -> str:
