@@ -1,6 +1,6 @@
 """Diagnosis at the valve and capacitance, on fresh seeds.
 
-    python -m benchmarks.valves [--scale=1] [--seed=7] [--sizes 4 24 200 264 400] [--second]
+    python -m benchmarks.valves [--scale=1] [--seed=9] [--sizes 4 24 200 264 400] [--second]
 
 Each record has up to three failed sub-modules, or none. It goes through `diagnose` with its commands, with them a
 sample early or late, with voltages alone and with summaries alone, and through `Monitor` and `condition`. `--second`
@@ -23,9 +23,9 @@ from tests.valve import arms
 CONVERTERS = {
     4: (hj.Station("10 kW", 750, 400, 50, 4), 0, 100e-6, 63, 6),
     24: (hj.Station("50 MVA", "60 kV", "33 kV", 60, 24), 2, 50e-6, 63, 4),
-    200: (hj.Station.load("cigre_dcs1"), 0, 100e-6, 14, 8),
-    264: (hj.Station.load("zhangbei"), 21, 100e-6, 14, 8),
-    400: (hj.Station.load("inelfe_like"), 0, 100e-6, 14, 8),
+    200: (hj.Station.load("cigre_dcs1"), 0, 100e-6, 14, 6),
+    264: (hj.Station.load("zhangbei"), 21, 100e-6, 14, 6),
+    400: (hj.Station.load("inelfe_like"), 0, 100e-6, 14, 6),
 }
 KINDS = {"T1": "open_switch", "T2": "open_switch", "bypass": "bypass"}
 FACTS = ("arm", "submodule", "kind", "switch", "stray_charge", "first_exposure")
@@ -169,7 +169,7 @@ def capacitance(cases: Iterator[Case]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--scale", type=float, default=1.0, help="of the count of records")
-    parser.add_argument("--seed", type=int, default=7, help="the rules were tuned on seeds under 3")
+    parser.add_argument("--seed", type=int, default=9, help="the rules were tuned on lower seeds")
     parser.add_argument("--sizes", type=int, nargs="+", default=list(CONVERTERS))
     parser.add_argument("--second", action="store_true")
     flags = parser.parse_args()

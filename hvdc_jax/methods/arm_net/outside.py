@@ -9,6 +9,7 @@ from hvdc_jax.decision.rule import Trained
 from hvdc_jax.decision.streams import StreamRule
 from hvdc_jax.decision.verdict import AC_FAULT, OPEN_SWITCH, UNKNOWN, Finding, Verdict
 from hvdc_jax.events.story import Story
+from hvdc_jax.valve.failures import BY_CHARGE, BY_COMMANDS
 
 # The score that an arm needs before an event, or beside a loss of power. Sound arms reached 8 in simulated ones.
 _BEFORE_EVENTS = 10.0
@@ -64,7 +65,9 @@ def _standing(
     misread: dict[object, float] = {one.arm: one.time for one in story.findings if one.arm and one.time > origin}
     for finding in findings:
         if "evidence" in finding.details:  # The valve's own channels show it.
-            if finding.time < min(story.stop, misread.get(finding.arm, np.inf)):
+            # Commands and charge hold through any event. The networks know a running converter only.
+            end = np.inf if finding.details["evidence"] in (BY_CHARGE, BY_COMMANDS) else story.stop
+            if finding.time < min(end, misread.get(finding.arm, np.inf)):
                 yield finding
         elif finding.label in shown:
             # The network's estimate of the onset may be drawn towards an event that follows.
