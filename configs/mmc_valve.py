@@ -2,7 +2,7 @@
 
     hvdc-jax simulate --config=mmc_valve --station=zhangbei --out=valve.h5
 
-Expect 14 records of 40 MB each, with up to three failed sub-modules. `diagnose --station` needs no training on them.
+Expect 14 records of 38 MB each, with up to three failed sub-modules. `diagnose --station` needs no training on them.
 See docs/valves.md.
 """
 
