@@ -127,6 +127,13 @@ class Command:
             sys.exit(f"Error: {error}")
         except MemoryError as error:
             sys.exit(f"Error: out of memory. {error}".rstrip())
+        except RuntimeError as error:  # JAX's own errors are of this kind.
+            if not str(error).startswith("RESOURCE_EXHAUSTED"):
+                raise
+            sys.exit(
+                f"Error: the device is out of memory. End what else is using it, or set {runtime.MEMORY_VARIABLE} to"
+                " what is free, as in 8GB."
+            )
         except KeyboardInterrupt:
             print(f"\nInterrupted. {interrupted}".rstrip(), file=sys.stderr, flush=True)
             sys.stdout.flush()

@@ -101,12 +101,13 @@ def _devices_are_chosen() -> bool:
 
 
 def configure(cache: bool = True) -> None:
-    """Gives JAX one CPU device per core, and a compilation cache in the user's cache folder.
+    """Gives JAX one CPU device per core, a compilation cache in the user's cache folder, and GPU memory as needed.
 
     Call it before anything runs on JAX. A setting that the environment already makes is left alone.
     """
     import jax
 
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or even a small job takes 75 % of a GPU.
     if not _devices_are_chosen():
         try:
             jax.config.update("jax_num_cpu_devices", usable_cores())

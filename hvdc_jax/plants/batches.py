@@ -1,4 +1,8 @@
-"""Runs a simulation in batches of records, spread over every device."""
+"""Runs a simulation in batches of records, spread over the CPU's devices.
+
+That holds beside an accelerator too. A simulator takes very many small steps, in loops with traced bounds that the host
+must drive, and one of them solves in float64 and complex128.
+"""
 
 import functools
 from collections.abc import Callable, Hashable, Iterator
@@ -16,6 +20,11 @@ Inputs = TypeVar("Inputs")
 Outputs = TypeVar("Outputs")
 
 _BY_DEVICE = PartitionSpec("device")
+
+
+def devices() -> list[jax.Device]:
+    """Where simulators run."""
+    return jax.local_devices(backend="cpu")
 
 
 def in_batches(
@@ -36,7 +45,7 @@ def in_batches(
         per_device: The records in one device's batch.
         record_axis: Of every output.
     """
-    mesh = Mesh(jax.local_devices()[: -(-records // per_device)], ("device",))
+    mesh = Mesh(devices()[: -(-records // per_device)], ("device",))
     size = per_device * mesh.size
 
     def start(first: int) -> Outputs:

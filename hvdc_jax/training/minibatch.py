@@ -106,7 +106,9 @@ def fit(
             (value, (state, losses)), gradients = jax.value_and_grad(loss, has_aux=True)(params, state, batch, key)
             updates, moments = optimizer.update(gradients, moments, params)
             if focus:
-                hardness = hardness.at[batch].set((hardness[batch] + jnp.clip(losses, *_HARDNESS_RANGE) ** 2) / 2)
+                newer = (hardness[batch] + jnp.clip(losses, *_HARDNESS_RANGE) ** 2) / 2
+                # An example may be in the batch twice, and on an accelerator `set` has no fixed winner.
+                hardness = hardness.at[batch].set(0).at[batch].max(newer)
             return (optax.apply_updates(params, updates), state, moments, hardness), total + value
 
         carry, total = jax.lax.fori_loop(0, steps, step, (carry, jnp.zeros(())))

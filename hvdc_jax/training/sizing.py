@@ -68,7 +68,8 @@ class Needs:
             )
         # Weights, gradients and momentum.
         runtime.require_memory(3 * network + batch * 4 * example.size, f"One fit of {method.name}", _SMALLER, _room())
-        in_pieces = not method.prepare and runtime.is_large(signals, min(_room(), runtime.available_memory()))
+        # On their way to an accelerator, the host holds them once and briefly.
+        in_pieces = not method.prepare and (runtime.is_large(signals, _room()) or signals > runtime.available_memory())
         return cls(method.name, 4 * example.size, batch, network, signals, in_pieces)
 
     def chunking(self, fits: int, examples: int) -> Chunking:

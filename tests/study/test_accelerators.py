@@ -1,14 +1,20 @@
 """What can be checked of GPUs and TPUs without one."""
 
 import dataclasses
+import operator
+import sys
+from unittest import mock
 
 import jax
 import numpy as np
 import pytest
 
 import hvdc_jax as hj
+from hvdc_jax import runtime
 from hvdc_jax.data.mmc_names import ARM_LABELS, CURRENTS
+from hvdc_jax.experiments import cli
 from hvdc_jax.methods import table
+from hvdc_jax.plants.batches import in_batches
 from hvdc_jax.training import programs, sizing
 from hvdc_jax.training.batches import Job, Trainer
 from tests.lowered import rounded_products
@@ -73,3 +79,30 @@ def test_all_20_repeats_of_the_papers_size_go_in_one_chunk_on_a_large_accelerato
         sizes.append(needs.chunking(20, 630 * method.preprocessing.copies(5001)).size)
         assert not needs.in_pieces
     assert sizes[0] == 20 and (needs.batch or sizes[1] < 20)
+
+
+def test_signals_that_fit_the_device_go_there_though_the_host_is_smaller(monkeypatch):
+    data = mmc_like(700, 5001)  # 126 MB
+    monkeypatch.setattr(sizing, "accelerator_memory", lambda: 60 * 10**9)
+    for host, in_pieces in (3 * 10**8, False), (10**8, True):
+        monkeypatch.setattr(runtime, "available_memory", lambda host=host: host)
+        assert Trainer(table.METHODS["cnn"], data).needs.in_pieces == in_pieces
+
+
+def test_a_simulator_keeps_to_the_cpu_beside_an_accelerator(monkeypatch):
+    cpus = jax.local_devices()
+    monkeypatch.setattr(jax, "local_devices", lambda backend=None: cpus if backend == "cpu" else ["a GPU"])
+    ((_, doubled),) = in_batches(operator.mul, 2, lambda numbers: numbers, records=3, per_device=2, record_axis=0)
+    assert doubled.tolist() == [0, 2, 4]
+
+
+def test_a_full_device_is_one_line_and_other_errors_are_not_hidden(monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["hvdc-jax"])
+    monkeypatch.setattr(cli, "_show_messages", lambda: None)
+    monkeypatch.setattr(cli.gc, "set_threshold", lambda _: None)
+    for text, outcome, message in [
+        ("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 8 bytes.", SystemExit, "device is out of memory"),
+        ("INTERNAL: something else", jax.errors.JaxRuntimeError, "something else"),
+    ]:
+        with pytest.raises(outcome, match=message):
+            cli.Command("", uses_jax=False).run(mock.Mock(side_effect=jax.errors.JaxRuntimeError(text)))

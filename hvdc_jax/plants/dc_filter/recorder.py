@@ -13,7 +13,7 @@ import scipy.linalg  # noqa: F401  Loads the LAPACK that JAX calls, so that its 
 from threadpoolctl import threadpool_limits
 
 from hvdc_jax.errors import require
-from hvdc_jax.plants.batches import in_batches
+from hvdc_jax.plants.batches import devices, in_batches
 from hvdc_jax.plants.dc_filter import measurement
 from hvdc_jax.plants.dc_filter.network import Array
 from hvdc_jax.plants.dc_filter.parameters import Plant, Protection, Sensors
@@ -89,10 +89,10 @@ def record(recorder: FilterRecorder, key: jax.Array, case: FilterCase) -> jax.Ar
 
 def record_all(recorder: FilterRecorder, seed: int, count: int, case_at: Callable[[int], FilterCase]) -> np.ndarray:
     """[record, sample, channel] signals. A record's sensor errors depend on the seed and its index alone."""
-    devices = min(len(jax.local_devices()), count)
+    lanes = min(len(devices()), count)
     shape = count, recorder.end_sample - recorder.first_sample, len(measurement.UNITS)
     # Each device also holds one record's waveforms, at every step and in float64.
-    working = 2 * devices * recorder.end_sample * recorder.steps_per_sample * shape[2]
+    working = 2 * lanes * recorder.end_sample * recorder.steps_per_sample * shape[2]
     require_memory(4 * (math.prod(shape) + working), f"Simulating {count} records", "Simulate fewer or shorter ones.")
     signals = np.empty(shape, np.float32)
 
@@ -100,7 +100,7 @@ def record_all(recorder: FilterRecorder, seed: int, count: int, case_at: Callabl
         cases = jax.tree.map(lambda *values: np.array(values), *map(case_at, numbers.tolist()))
         return np.array(seed, np.int64), numbers, cases
 
-    per_device = min(RECORDS_PER_DEVICE, -(-count // devices))
+    per_device = min(RECORDS_PER_DEVICE, -(-count // lanes))
     # The matrices are small, and idle BLAS threads would spin on the cores that the devices need.
     with threadpool_limits(1, "blas"), jax.enable_x64(True), jax.default_matmul_precision("highest"):
         for rows, recorded in in_batches(_record_batch, recorder, inputs_of, count, per_device, record_axis=0):
@@ -114,6 +114,5 @@ def _record_batch(recorder: FilterRecorder, inputs: _Inputs) -> jax.Array:
     seed, numbers, cases = inputs
     chex.assert_tree_shape_prefix(cases, numbers.shape)
     keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(seed), numbers)
-    # A CPU core is fastest on one record at a time, and an accelerator on many.
-    together = None if jax.default_backend() == "cpu" else RECORDS_PER_DEVICE
-    return jax.lax.map(lambda pair: record(recorder, *pair), (keys, cases), batch_size=together)
+    # A core is fastest on one record at a time.
+    return jax.lax.map(lambda pair: record(recorder, *pair), (keys, cases))

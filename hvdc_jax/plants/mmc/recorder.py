@@ -23,7 +23,7 @@ from hvdc_jax.data.mmc_names import (
     summary_channel,
 )
 from hvdc_jax.errors import listed, require
-from hvdc_jax.plants.batches import in_batches
+from hvdc_jax.plants.batches import devices, in_batches
 from hvdc_jax.plants.fields import whole_ratio
 from hvdc_jax.plants.mmc.circuit import ac_current, dc_voltage, is_bypassed
 from hvdc_jax.plants.mmc.frames import PHASES, Array, total
@@ -33,9 +33,8 @@ from hvdc_jax.plants.mmc.parameters import Circuit, Control
 from hvdc_jax.plants.protocol import Scenario
 from hvdc_jax.runtime import require_memory
 
-# On a CPU a batch should fill the vector lanes and stay in the cache; an accelerator wants far more.
-_CPU_BATCH, _LARGE_CPU_BATCH, _ACCELERATOR_BATCH = 64, 16, 1024
-_MOST_SUBMODULES_IN_CPU_BATCH = 32
+# A batch should fill the vector lanes, and stay in the cache.
+_BATCH, _BATCH_OF_LARGE, _LARGE = 64, 16, 32
 
 Tree = TypeVar("Tree")
 _Inputs = tuple[LinkCase, Array, LinkState | None]  # With whether each record is of the grid's end, and its start.
@@ -97,9 +96,7 @@ class LinkRecorder(NamedTuple):
     @property
     def batch_size(self) -> int:
         """For one device. It does not follow the count of records: rounding would, and the switching instants."""
-        if jax.default_backend() != "cpu":
-            return _ACCELERATOR_BATCH
-        return _CPU_BATCH if self.link.circuit.submodules <= _MOST_SUBMODULES_IN_CPU_BATCH else _LARGE_CPU_BATCH
+        return _BATCH_OF_LARGE if self.link.circuit.submodules > _LARGE else _BATCH
 
     @property
     def channels(self) -> dict[str, str]:
@@ -123,7 +120,7 @@ class LinkRecorder(NamedTuple):
         """Room for the signals, at the recorder's rate or a lower one."""
         samples = int((self.samples - 1) * (rate or self.sample_rate) / self.sample_rate + 1e-6) + 1
         # A batch is held a few times over: on the device, turned round, and with its sensors' errors.
-        batches = min(-(-records // self.batch_size), jax.local_device_count())
+        batches = min(-(-records // self.batch_size), len(devices()))
         size = 4 * len(self.channels) * (records * samples + 4 * batches * self.batch_size * self.samples)
         require_memory(size, f"Simulating {records} records", "Simulate fewer or shorter ones.")
         return np.empty((records, samples, len(self.channels)), np.float32)

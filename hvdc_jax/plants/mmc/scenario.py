@@ -10,6 +10,7 @@ import pandas as pd
 from hvdc_jax.data.dataset import Dataset
 from hvdc_jax.data.mmc_names import CURRENTS, LABELS
 from hvdc_jax.errors import require, unknown_name
+from hvdc_jax.plants.batches import devices
 from hvdc_jax.plants.fields import check_fields
 from hvdc_jax.plants.mmc.control import OperatingPoint
 from hvdc_jax.plants.mmc.fault_plan import draw_fault, fault_facts, placed
@@ -73,7 +74,7 @@ def simulate_labels(scenario: PaperScenario, labels: np.ndarray) -> Dataset:
 
     # All records share one operating point and one past, so the link settles once.
     values = scenario.power, scenario.reactive_power, circuit.dc_voltage, circuit.frequency, 0.0
-    point = OperatingPoint(*jax.device_put([np.array([value], np.float32) for value in values]))
+    point = OperatingPoint(*jax.device_put([np.array([value], np.float32) for value in values], devices()[0]))
     settled = settle(recorder.link, point, scenario.settling_time)
     point, state = jax.tree.map(lambda x: np.repeat(np.asarray(x), len(labels), -1), (point, settled))
     state = state._replace(circuit=state.circuit._replace(capacitor_voltage=state.circuit.capacitor_voltage * scale))
