@@ -30,7 +30,7 @@ _COMMANDS = (
     "--help",
     "import --source=records --out=mine.h5 --overwrite",
     "inspect mine.h5",
-    "train --data=mine.h5 --out=model --overwrite",
+    "train --data=mine.h5 --out=model --overwrite --method=rocket",
     "evaluate --model=model --data=mine.h5",
     "diagnose --model=model records/sag/1.csv",
     "export --model=model --out=model.onnx --overwrite",
@@ -67,7 +67,7 @@ def in_python(folder: Path) -> dict[str, list[float]]:
     data = twice(lambda: hj.import_recordings("records"), times, "hj.import_recordings")
     twice(lambda: data.save("own.h5", overwrite=True), times, "Dataset.save")
     twice(lambda: hj.Dataset.load("own.h5"), times, "Dataset.load")
-    model = twice(lambda: hj.train(data, progress=False), times, "hj.train")
+    model = twice(lambda: hj.train(data, "rocket", progress=False), times, "hj.train")
     twice(lambda: model.save("own", overwrite=True), times, "Model.save")
     twice(lambda: hj.Model.load("own"), times, "Model.load")
     twice(lambda: model.predict(data.signals), times, "Model.predict, all")

@@ -6,6 +6,7 @@ import functools
 import hashlib
 import html
 import json
+import logging
 import numbers
 import os
 import re
@@ -33,6 +34,7 @@ _HEALTHY_NAME = re.compile(
 _LEAST_MEASUREMENTS = 8
 _LARGEST_LABEL = 1e15  # Fits square them in float32.
 _JOINER = re.compile(r"(?<=\w)[-\u2010-\u2015.](?=\w)")  # A dash or dot between words.
+_logger = logging.getLogger("hvdc_jax")
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -86,6 +88,8 @@ class Dataset:
         """
         if regression is None:
             regression = bool(label_unit) or (healthy is None and are_measurements(labels))
+            if regression and not label_unit:
+                _logger.warning("The labels are taken as numbers to estimate. For classes, pass regression=False.")
         unit = str(label_unit) if regression else None
         data = _checked(signals, labels, sample_rate, channels, units, groups, meta, healthy, scenario, unit)
         return dataclasses.replace(data, healthy=find_healthy(healthy, data.classes.tolist()))

@@ -41,10 +41,14 @@ def plot_verdict(
                     extent=limits,
                 )
                 panel.set_title(f"{shares[:, index].sum():.0%}", loc="right")
-        title = (
-            f"confidence {verdict.confidence:.3f}. Darker parts decided more. At right, each channel's share."
-            if verdict.known
-            else verdict.reason
-        )
-        drawing.set_title(figure, f"{drawing.short(verdict.label, 60)}: {title}")
+        drawing.set_title(figure, _title(verdict))
         return drawing.saved(figure, path, overwrite)
+
+
+def _title(verdict: Verdict) -> str:
+    label, told = drawing.short(verdict.label, 60), verdict.details
+    if not verdict.known:
+        return f"{label}: {verdict.reason}"
+    if "low" in told and "high" in told:
+        label = f"{verdict.label:.4g} ({told['low']:.4g} to {told['high']:.4g}) {told.get('unit', '')}".rstrip()
+    return f"{label}: confidence {verdict.confidence:.3f}. Darker parts decided more. At right, each channel's share."

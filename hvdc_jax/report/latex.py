@@ -9,7 +9,8 @@ from hvdc_jax.report import tables
 
 # In points, a little under IEEEtran's column and page.
 _COLUMN, _PAGE = 245, 500
-_SIZE, _GAP = 8.0, 2.5  # Of \footnotesize in a 10 pt document, and of the space on either side of a cell.
+_SIZE, _GAP = 8.0, 2.5  # Of \footnotesize in a 10 pt document, and of the least space on either side of a cell.
+_USUAL_GAP = 6.0
 _LONGEST_TEXT = 24  # A longer cell or heading is broken into lines.
 # The widths of letters in Computer Modern, in ems. Times is narrower.
 _WIDTHS = {
@@ -50,10 +51,12 @@ def tabular(table: pd.DataFrame) -> str:
             blocks.append(list(keys))
         blocks[-1].append(k)
     fits_column = sum(widths) - 2 * _GAP <= _COLUMN
+    spare = (_COLUMN if fits_column else _PAGE) - (sum(widths) - 2 * _GAP)
+    gap = min(_GAP + max(spare, 0) // max(len(columns) - 1, 1) / 2, _USUAL_GAP)
     parts = (_block([columns[k] for k in block], [is_number[k] for k in block]) for block in blocks)
     return (
         f"% For a {'table' if fits_column else 'table*'} environment, with \\usepackage{{booktabs}}.\n"
-        f"{{\\footnotesize\\setlength{{\\tabcolsep}}{{{_GAP:g}pt}}%\n" + "\\par\\medskip\n".join(parts) + "}\n"
+        f"{{\\footnotesize\\setlength{{\\tabcolsep}}{{{gap:g}pt}}%\n" + "\\par\\medskip\n".join(parts) + "}\n"
     )
 
 

@@ -147,7 +147,7 @@ def _against_proportion(table: pd.DataFrame, score: Score, statistic: str, publi
         drawing.name_ticks(panel, range(len(methods)), methods)
         panel.set_xlim(-0.5, len(methods) - 0.5)
     if not lone or papers:
-        keys = ([] if lone else methods) + ["grey: the paper's own data"] * len(papers)
+        keys = ([] if lone else methods) + ["paper's own data"] * len(papers)
         drawing.legend(figure, ([] if lone else handles) + papers, keys)
     return figure
 

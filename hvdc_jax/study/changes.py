@@ -32,8 +32,12 @@ def grown(old: Description, new: Description) -> Description:
 
 
 def conflicts(old: Description, new: Description) -> list[str]:
-    """The differences that keep a stored study from growing into the new one."""
-    return of_config(old, {name: value for name, value in new.items() if name not in _GROWING})
+    """The differences that keep a stored study from growing into the new one.
+
+    A data set may stand in for the scenario that simulated it, since the data are compared in any case.
+    """
+    free = _GROWING if new["plant"] else (*_GROWING, "plant", "scenario")
+    return of_config(old, {"plant": old["plant"]} | {name: value for name, value in new.items() if name not in free})
 
 
 def of_config(old: Description, new: Description) -> list[str]:

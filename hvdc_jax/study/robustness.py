@@ -102,7 +102,7 @@ def robustness(
 
     keys = [key for key in planned_keys(config) if key.test_proportion == share]
     if not all(SweepFolder(workdir).checkpoint_path(key).exists() for key in keys):
-        results = study_again(scenario or data, workdir=workdir, all_checkpoints=True)
+        results = study_again(data, workdir=workdir, all_checkpoints=True)
     rows, delays = [], []
     for key in (key for key in keys if key in results.fits and not results.fits[key].scores["diverged"]):
         model, tested = Model.load(SweepFolder(workdir).checkpoint_path(key)), results.fits[key].test_rows
