@@ -3,7 +3,8 @@
     python benchmarks/aeon_peer.py SPLITS.npz PREDICTIONS.npz [NAME ...]
 
 The first file holds `test` signals, and `train_K` signals with `labels_K` for K from 0. The second gets the predictions
-`NAME_K`. The seconds of each fit and each prediction go to standard output, a run to a line.
+`NAME_K`. Standard output gets a line for each run: the fit's seconds on the clock and of the
+processor, and then the prediction's.
 """
 
 import os
@@ -16,6 +17,10 @@ from aeon.classification import convolution_based
 _AT_ONCE = 600  # MultiRocket makes 50,000 features of each record.
 
 
+def clocks() -> np.ndarray:
+    return np.array([time.perf_counter(), time.process_time()])
+
+
 def main(source: str, target: str, *names: str) -> None:
     splits, outputs = np.load(source), {}
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else -1
@@ -23,12 +28,12 @@ def main(source: str, target: str, *names: str) -> None:
     for k in range(sum(name.startswith("train_") for name in splits)):
         train, labels = np.ascontiguousarray(splits[f"train_{k}"].swapaxes(1, 2)), splits[f"labels_{k}"]
         for name in names or ("MiniRocket", "MultiRocket"):
-            started = time.perf_counter()
+            started = clocks()
             model = getattr(convolution_based, f"{name}Classifier")(random_state=k, n_jobs=cores).fit(train, labels)
-            fitted = time.perf_counter()
+            fitted = clocks()
             parts = [model.predict(test[first : first + _AT_ONCE]) for first in range(0, len(test), _AT_ONCE)]
             outputs[f"{name}_{k}"] = np.concatenate(parts)
-            print(f"{fitted - started:.4f} {time.perf_counter() - fitted:.4f}")
+            print(*(fitted - started), *(clocks() - fitted))
     np.savez(target, **outputs)
 
 

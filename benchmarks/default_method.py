@@ -10,7 +10,8 @@ aeon's predictions are kept there, since they take the longest.
 import argparse
 import subprocess
 import tempfile
-import timeit
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +34,7 @@ _RUNS = 4  # The first compiles, on both sides, and the best of the others count
 def peer(
     python: str, name: str, target: Path, train: np.ndarray, labels: np.ndarray, test: np.ndarray, runs: int
 ) -> np.ndarray:
-    """Writes aeon's predictions to `target`, and gives the [run, 2] seconds of fitting and of predicting."""
+    """Writes aeon's predictions to `target`, and gives the [run, 4] seconds that it prints."""
     with tempfile.TemporaryDirectory() as folder:
         copies = {f"{kind}_{k}": x for k in range(runs) for kind, x in (("train", train), ("labels", labels))}
         np.savez(source := Path(folder, "splits.npz"), test=test, **copies)
@@ -75,9 +76,19 @@ def speed(python: str, records: int, samples: int, channels: int) -> None:
         return hj.train(hj.Dataset.from_arrays(signals, labels, 1000), progress=False)
 
     model = train()
-    ours = [min(timeit.repeat(work, number=1, repeat=_RUNS)[1:]) for work in (train, lambda: model.predict(signals))]
-    cells = (f"{a:.3f} s against {b:.3f} s, {b / a:.1f}x" for a, b in zip(ours, theirs, strict=True))
-    print(f"{records} x {samples} x {channels}: train {next(cells)}; predict {next(cells)}", flush=True)
+    ours = np.concatenate([least_seconds(train), least_seconds(lambda: model.predict(signals))])
+    names = ("train", "train, processor", "predict", "predict, processor")
+    for name, own, other in zip(names, ours, theirs, strict=True):
+        print(f"{records} x {samples} x {channels}, {name}: {own:.3f} s against {other:.3f} s, {other / own:.1f}x")
+
+
+def least_seconds(work: Callable[[], object]) -> np.ndarray:
+    """On the clock, and of the processor."""
+    marks = [(time.perf_counter(), time.process_time())]
+    for _ in range(_RUNS):
+        work()
+        marks.append((time.perf_counter(), time.process_time()))
+    return np.diff(marks, axis=0)[1:].min(axis=0)
 
 
 def main() -> None:
