@@ -1,6 +1,6 @@
 """Diagnosis at the valve and capacitance, on fresh seeds.
 
-    python -m benchmarks.valves [--scale=1] [--seed=9] [--sizes 4 24 200 264 400] [--second]
+    python -m benchmarks.valves [--scale=1] [--seed=11] [--sizes 4 24 200 264 400] [--second]
 
 Each record has up to three failed sub-modules, or none. It goes through `diagnose` with its commands, with them a
 sample early or late, with voltages alone and with summaries alone, and through `Monitor` and `condition`. `--second`
@@ -169,7 +169,7 @@ def capacitance(cases: Iterator[Case]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--scale", type=float, default=1.0, help="of the count of records")
-    parser.add_argument("--seed", type=int, default=9, help="the rules were tuned on lower seeds")
+    parser.add_argument("--seed", type=int, default=11, help="the rules were tuned on lower seeds")
     parser.add_argument("--sizes", type=int, nargs="+", default=list(CONVERTERS))
     parser.add_argument("--second", action="store_true")
     flags = parser.parse_args()

@@ -32,6 +32,7 @@ _THRESHOLD_OVER_NOISE = 6.0
 _SMOOTHING = 0.25  # The newest sample's weight in the moving average of the stray charge.
 _SPIKE = 5.0  # Times the noise. Past that and the current's own effect, a step is the sensor's.
 _STUCK_SAMPLES = 3
+_MOST_AT_ONCE, _MOST_SHARE_AT_ONCE = 3, 0.02  # Of an arm's sub-modules, that fail at the same instant.
 # A CUSUM test takes off a share of what its fault would add, so that a sound sub-module's sum stays near zero.
 _ALLOWANCE = (0.2, 0.15, 0.5)
 _LEAST_DOUBT, _DOUBT_OVER_ERROR = 0.005, 2.5  # It also takes off the doubt about the commanded charge,
@@ -238,8 +239,8 @@ def follow(
         is_running = jnp.any(inserted > 0)
         is_alive = (voltage > LEAST_LEVEL * known.level) & ~(is_noisy & (unchanged >= _STUCK_SAMPLES))
         counts = is_running & is_alive & jnp.isfinite(rise - inserted * flow)
-        most = 2 * jnp.abs(flow) + spike
-        stray = jnp.where(counts, jnp.clip(rise - inserted * flow, -most, most), 0)
+        largest = 2 * jnp.abs(flow) + spike
+        stray = jnp.where(counts, jnp.clip(rise - inserted * flow, -largest, largest), 0)
         stray = last.stray + _SMOOTHING * (stray - last.stray)
         smooth_current = last.smooth_current + _SMOOTHING * (jnp.nan_to_num(through) - last.smooth_current)
         pace = smooth_current * known.typical_elastance * cycle / known.level
@@ -254,10 +255,12 @@ def follow(
         at_stake, commanded = jnp.stack([given, passed, taken]), jnp.stack([given, taken, taken])
         allowed = (jnp.array(_ALLOWANCE)[:, None, None] * at_stake + doubt * commanded) / threshold + leak
         sums = jnp.maximum(last.sums + evidence / threshold - allowed, 0)
-        # Where most of an arm is off at once, its current or its commands are wrong, and not one sub-module.
-        is_off = jnp.sum(sums > 0.5, axis=2, keepdims=True)
-        sums = jnp.where((is_off > 2) & (2 * is_off > jnp.sum(counts, axis=1, keepdims=True)), 0, sums)
+        # Where many in an arm stray at once, its current or its commands are wrong, and not one sub-module.
         is_waiting = last.raised == NOT_RAISED
+        straying = jnp.sum((sums > 0.5) & is_waiting, axis=2, keepdims=True)
+        present = jnp.sum(counts, axis=1, keepdims=True)
+        most = jnp.maximum(jnp.clip(present // 2, 2, _MOST_AT_ONCE), _MOST_SHARE_AT_ONCE * present)
+        sums = jnp.where(is_waiting & (straying > most), 0, sums)
         return Tracking(
             last.sample + 1,
             current,

@@ -39,12 +39,15 @@ class Examination:
 
     @classmethod
     def of(
-        cls, recording: Recording, channel_map: ChannelMap, currents: Sequence[str], frequency: float, submodules: int
-    ) -> "Examination | None":
-        """None if the recording has no valve channels. `currents` names the six arms', and 0 sub-modules is unknown."""
-        channels = ValveChannels.of(recording, channel_map)
-        if not channels.shows_anything:
-            return None
+        cls,
+        recording: Recording,
+        channel_map: ChannelMap,
+        currents: Sequence[str],
+        channels: ValveChannels,
+        frequency: float,
+        submodules: int,
+    ) -> "Examination":
+        """`currents` names the six arms', and 0 sub-modules is unknown."""
         rate, arms, values = channels.read(recording, channel_map, currents)
         watch = Watch.of(channels, rate, frequency, submodules)
         return cls(watch, watch.through(arms, values), float(recording.time[0]), rate)

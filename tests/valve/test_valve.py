@@ -64,6 +64,16 @@ def test_commands_name_each_failure_and_its_time(model, faulty):
     assert json.loads(json.dumps(verdict.to_dict()))["submodule"] == 7
 
 
+def test_a_dc_fault_hides_nothing_that_the_commands_show_after_it(model, faulty):
+    """The surge is in the readings alone, as with a saturated sensor, so that no inserted capacitor follows it."""
+    recording = faulty.recording
+    voltage = STATION.dc_voltage * np.where(recording.time < 0.045, 1, 0.1)
+    surge = -3e3 * ((recording.time > 0.045) & (recording.time < 0.049))[:, None]
+    values = np.c_[changed(recording, "i", recording.values + surge).values, voltage]
+    both = hj.Recording(recording.time, values, (*recording.channels, "Vdc"), (*recording.units, "V"))
+    assert told(model.diagnose(both).findings) == [("dc_fault", None, None, None), *TOLD]
+
+
 def test_commands_earn_normal_and_voltages_alone_do_not(model, healthy):
     assert model.diagnose(healthy.recording).label == "normal"
     for view in arms.without_commands, arms.summarised:

@@ -109,8 +109,13 @@ class ArmRule(StreamRule):
             notes.append("the currents have no unit, and are far too large for kA, so they are taken for amperes")
         arms = [model.channels[k] for k in _network(model).currents[-len(ARMS) :]]
         story = self._story(model, recording, channel_map, signals, scale)
-        running = story.while_running(recording)
-        valve = Examination.of(running, channel_map, arms, _network(model).frequency, self.converter.submodules)
+        channels, valve = ValveChannels.of(recording, channel_map), None
+        if channels.shows_anything:
+            # The charge balance holds through a trip. The networks know a running converter only.
+            part = recording if channels.has_command.any() else story.while_running(recording)
+            valve = Examination.of(
+                part, channel_map, arms, channels, _network(model).frequency, self.converter.submodules
+            )
         if valve and (seen := valve.watch.submodules) > self.converter.submodules:
             rule = dataclasses.replace(self, converter=dataclasses.replace(self.converter, submodules=seen))
             if self.converter.submodules:
