@@ -26,6 +26,7 @@ _ELASTANCE_RANGE = (0.5, 2.5)  # Times the arm's median.
 _SPREAD = 0.07  # Of an arm's elastances, as a standard deviation, before any is measured.
 _SAMPLES_PER_ERROR = 30.0  # A fit's errors are alike for about so long.
 _MEMORY = 0.97  # The weight left to older cycles after each new one.
+_GROWTH = 1.5  # Of the variance after a cycle that was left out, so that a lasting change is soon learned.
 
 _LEAST_THRESHOLD, _MOST_THRESHOLD = 0.007, 0.05  # Of the rated charge. With a worse fit, commands are of no use.
 _THRESHOLD_OVER_NOISE = 6.0
@@ -187,14 +188,19 @@ def learn(
     ]
     known = known._replace(agreement=_MEMORY * known.agreement + jnp.array(agreement).T)
     fit = fit_cycle(known.lag, currents, voltages, commands)
+    # A cycle that fits far worse than the others, as when a sensor saturates, must not spoil what they taught.
+    is_spoilt = (known.arm_cycles > 0) & (fit.variance > _MOST_MISFIT * known.variance)
+    memory = jnp.where(known.variance > _MOST_MISFIT * fit.variance, 0, _MEMORY)
+    known = known._replace(variance=known.variance * jnp.where(is_spoilt, _GROWTH, 1))
+    fit = fit._replace(is_good=fit.is_good & ~is_spoilt)
     is_known = fit.is_good.any(axis=1, keepdims=True)
-    arm_cycles = jnp.where(is_known, _MEMORY * known.arm_cycles + 1, known.arm_cycles)
+    arm_cycles = jnp.where(is_known, memory * known.arm_cycles + 1, known.arm_cycles)
 
     def mean(old: jax.Array, new: jax.Array) -> jax.Array:
         return jnp.where(is_known, old + (new - old) / arm_cycles, old)
 
     def total(old: jax.Array, new: jax.Array) -> jax.Array:
-        return jnp.where(fit.is_good, _MEMORY * old + new, old)
+        return jnp.where(fit.is_good, memory * old + new, old)
 
     known = Knowledge(
         known.agreement,
