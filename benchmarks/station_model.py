@@ -18,7 +18,7 @@ from scipy import stats
 
 import hvdc_jax as hj
 from benchmarks import second_mmc
-from hvdc_jax.data.mmc_names import CURRENTS
+from hvdc_jax.data.mmc_names import CURRENTS, LABELS
 from hvdc_jax.decision.calibration import calibration_error
 
 _RECORDER = {"sample_interval": 1e-4, "sample_rate": 1e4}
@@ -41,7 +41,7 @@ def station(submodules: int, frequency: int) -> hj.Station:
 
 @functools.cache
 def simulated(submodules: int, frequency: int, per_class: int = _PER_CLASS) -> hj.Dataset:
-    seed = 1000 + submodules + frequency
+    seed = 11_000 + submodules + frequency
     return station(submodules, frequency).simulate(
         seed=seed, records_per_class=per_class, **_RECORDER, **_CONTROL, **_MIXED
     )
@@ -109,7 +109,7 @@ def records() -> None:
 
 
 def _print_figures(table: pd.DataFrame, single: pd.DataFrame) -> None:
-    faults, known = table[table["label"] != "normal"], table[table["said"] != "unknown"]
+    faults, known = table[table["label"] != "normal"], table[table["said"].isin(LABELS)]
     is_older, is_exposed = single["onset"] < 0, single["first_exposure"].notna()
     arms = [{one, two} - {"none"} for one, two in zip(faults["label"], faults["arm_2"], strict=True)]
     is_exact, healthy = faults["said_arms"] == arms, table["said"][table["label"] == "normal"]
@@ -126,6 +126,9 @@ def _print_figures(table: pd.DataFrame, single: pd.DataFrame) -> None:
         "faulty records called normal": faults["said"] == "normal",
         "healthy records called normal": healthy == "normal",
         "healthy records called unknown": healthy == "unknown",
+        "healthy records with an arm blamed": table["said_arms"][healthy.index].map(bool),
+        "healthy records whose sag is told": (healthy == "ac_fault")
+        & table["event"][healthy.index].str.endswith("sag"),
     }
     for name, hits in figures.items():
         print(f"  {name}: {share(hits)}")
@@ -164,7 +167,7 @@ def hours() -> None:
     for size, frequency in left_out():
         own = station(size, frequency)
         data = own.simulate(
-            seed=2000 + size + frequency, labels="normal", records_per_class=192, duration=31.3, disturbed_share=1.0,
+            seed=12_000 + size + frequency, labels="normal", records_per_class=192, duration=31.3, disturbed_share=1.0,
             sample_interval=2e-4, step=50e-6, control={"period": 1e-4},
         )  # fmt: skip
         raised = [one for record in alarms(own.model(), data) for one in record]
@@ -179,7 +182,7 @@ def hours() -> None:
 
 def outside() -> None:
     own = station(9, 50)
-    data = own.simulate(seed=3000, labels="normal", records_per_class=1, outside_share=384.0, **_RECORDER, **_CONTROL)
+    data = own.simulate(seed=13_000, labels="normal", records_per_class=1, outside_share=384.0, **_RECORDER, **_CONTROL)
     data = data.select(np.arange(1, len(data)))
     blamed, alarmed = (
         verdicts(own.model(), data)["said_arms"].map(bool),
@@ -190,7 +193,7 @@ def outside() -> None:
 
 def second() -> None:
     model = station(9, 50).model()
-    for seed, controller in enumerate(second_mmc.CONTROLLERS, 4000):
+    for seed, controller in enumerate(second_mmc.CONTROLLERS, 14_000):
         signals, labels, switches = second_mmc.simulate(controller, 20, seed)
         said = verdicts(model, hj.Dataset.from_arrays(signals, labels, second_mmc.SAMPLE_RATE, CURRENTS, "kA"))
         right = (said["said"] == labels) & (said["said_switch"].fillna("none") == switches)
