@@ -167,7 +167,7 @@ def hours() -> None:
     for size, frequency in left_out():
         own = station(size, frequency)
         data = own.simulate(
-            seed=12_000 + size + frequency, labels="normal", records_per_class=192, duration=31.3, disturbed_share=1.0,
+            seed=2000 + size + frequency, labels="normal", records_per_class=192, duration=31.3, disturbed_share=1.0,
             sample_interval=2e-4, step=50e-6, control={"period": 1e-4},
         )  # fmt: skip
         raised = [one for record in alarms(own.model(), data) for one in record]

@@ -186,7 +186,7 @@ def learn(
         [jnp.abs(jnp.nansum(rises * timing * flow, axis=(0, 2))).sum(), jnp.nansum((timing * flow) ** 2)]
         for timing in _timings(commands)
     ]
-    known = known._replace(agreement=_MEMORY * known.agreement + jnp.array(agreement).T)
+    known = known._replace(agreement=_MEMORY * known.agreement + jnp.nan_to_num(jnp.array(agreement).T, posinf=0))
     fit = fit_cycle(known.lag, currents, voltages, commands)
     # A cycle that fits far worse than the others, as when a sensor saturates, must not spoil what they taught.
     is_spoilt = (known.arm_cycles > 0) & (fit.variance > _MOST_MISFIT * known.variance)
@@ -267,6 +267,7 @@ def follow(
         present = jnp.sum(counts, axis=1, keepdims=True)
         most = jnp.maximum(jnp.clip(present // 2, 2, _MOST_AT_ONCE), _MOST_SHARE_AT_ONCE * present)
         sums = jnp.where(is_waiting & (straying > most), 0, sums)
+        reach = jnp.maximum(last.reach + at_stake / threshold - allowed, last.reach >= 1)
         return Tracking(
             last.sample + 1,
             current,
@@ -278,7 +279,7 @@ def follow(
             stray,
             sums,
             peaks=jnp.maximum(last.peaks, sums),
-            reach=jnp.maximum(last.reach + at_stake / threshold - allowed, last.reach >= 1),
+            reach=jnp.where(jnp.any(straying > most, axis=0), 0, reach),  # They may have failed after all.
             onset=jnp.where(is_waiting & (sums == 0), last.sample, last.onset),
             raised=jnp.where(is_waiting & (sums > 1), last.sample, last.raised),
         )

@@ -28,7 +28,7 @@ class Scores(NamedTuple):
     @classmethod
     def start(cls, shape: tuple[int, ...]) -> "Scores":
         never, lowest = np.full(shape, NOT_RAISED), np.full((*shape, len(FAULTS)), -np.inf)
-        return cls(NETWORK.start(shape), np.zeros(shape, bool), lowest, *[lowest[..., 0]] * 2, never, never)
+        return cls(NETWORK.start(shape), np.zeros(shape, bool), lowest, lowest[..., 0], lowest[..., 0], never, never)
 
     def after(
         self,

@@ -56,6 +56,7 @@ class Examination:
     def coverage(self) -> np.ndarray:
         """[arm]: the share of its switches that carried enough charge to have shown, had they been open."""
         would_show = np.asarray(self.state.tracking.reach)[: len(SWITCHES)] >= 1
+        would_show &= self.state.activity.is_live
         return would_show.mean(axis=0).sum(axis=1) / max(self.watch.submodules, 1)
 
     def joined(self, by_currents: Sequence[Finding], labels: Sequence[Label], is_large: bool) -> list[Finding]:
@@ -88,8 +89,8 @@ class Examination:
 
     def not_checked(self) -> Iterator[str]:
         channels, state = self.watch.channels, self.state
-        is_balanced = self.watch.is_balanced(state) & state.activity.was_live
-        is_judged = is_balanced | state.by_voltage.was_judged
+        is_balanced = self.watch.is_balanced(state)
+        is_judged = (is_balanced | state.by_voltage.was_judged) & state.activity.is_live
         everyone = set(range(1, self.watch.submodules + 1))
         unseen = [
             everyone - set(numbers[judged].tolist())

@@ -134,6 +134,19 @@ def test_what_was_not_recorded_is_not_checked_and_never_normal(model, healthy, f
     assert any(text.endswith(": c_upper 31 to 80") for text in verdict.not_checked)
 
 
+def test_voltages_that_end_early_and_a_whole_group_that_fails_at_once_are_never_normal(model, healthy):
+    group = arms.simulate(STATION, [(2, number, "T1", 0.06) for number in range(1, 9)], seed=5).recording
+    assert model.diagnose(group).label != "normal"
+    verdict = model.diagnose(changed(healthy.recording, "vap", np.nan, since=0.1))
+    assert verdict.label == "unknown" and any(text.endswith(": a_upper 1 to 80") for text in verdict.not_checked)
+
+
+def test_an_infinite_value_does_not_blind_a_stream(model, faulty):
+    recording = faulty.recording
+    spoilt = changed(recording, "ibp", np.where((recording.time == 0.005)[:, None], np.inf, recording.values))
+    assert told(alarm for alarm in alarms(model, spoilt) if alarm.kind) == TOLD
+
+
 def test_commands_that_are_not_the_voltages_own_blame_nobody(model, healthy):
     verdict = model.diagnose(changed(healthy.recording, "g", healthy.recording.values[::-1]))
     assert (verdict.label, verdict.findings) == ("unknown", ())
