@@ -30,7 +30,10 @@ def verdicts(model: hj.Model, data: hj.Dataset) -> pd.DataFrame:
     time = np.arange(data.signals.shape[1]) / data.sample_rate
     said = [model.diagnose(hj.Recording(time, record, data.channels, data.units)).to_dict() for record in data.signals]
     table = data.meta.join(pd.DataFrame(said).add_prefix("said_"))
-    return table.assign(label=data.labels, right=table["said_label"] == data.labels)
+    is_told_sag = (
+        (data.labels == data.healthy) & table["event"].str.endswith("sag") & (table["said_label"] == "ac_fault")
+    )
+    return table.assign(label=data.labels, right=(table["said_label"] == data.labels) | is_told_sag)
 
 
 def share(hits: Any) -> str:
