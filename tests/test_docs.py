@@ -28,7 +28,9 @@ def test_from_a_folder_of_files_to_a_verdict(tmp_path, monkeypatch):
     for row, label in enumerate(data.labels):
         write_csv(Path("records", label, f"run_{row:02d}.csv"), data.signals[row])
     write_csv(Path("trip.csv"), three_phase(aligned=False, seed=1).signals[2])
-    lines = "".join(blocks("docs/own-data.md", "sh")).splitlines()
+    # Two repeats, of the methods that the next steps compile anyway. The others have tests of their own.
+    shorter = "sweep --config.repeats=2 --config.methods=blend,softmax"
+    lines = "".join(blocks("docs/own-data.md", "sh")).replace("sweep", shorter).splitlines()
     *_, one, every = (run(*shlex.split(line)[1:]).stdout for line in lines)
     assert one.splitlines()[1].split()[:2] == ["trip.csv", "b_sag"]
     verdicts = [json.loads(line) for line in every.splitlines()]
