@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import hvdc_jax as hj
 from hvdc_jax.decision.segments import segments, tail_scale
@@ -125,7 +126,8 @@ def test_predict_diagnose_and_evaluate_decide_alike(weak):
     scores = hj.evaluate(weak, data)
     assert scores["accuracy"] == np.mean([verdict.label for verdict in verdicts] == data.labels)
     assert scores["unknown"] == pytest.approx(1 - len(known) / 60)
-    assert scores["accuracy_low"] + 0.05 < scores["accuracy"] < scores["accuracy_high"] - 0.05
+    exact = stats.binomtest(round(60 * scores["accuracy"]), 60).proportion_ci()
+    assert (scores["accuracy_low"], scores["accuracy_high"]) == pytest.approx(tuple(exact))
 
 
 @pytest.mark.parametrize("seed", range(5))
