@@ -105,7 +105,7 @@ def test_the_seed_decides_the_data(data):
 def test_a_record_depends_on_neither_the_device_count_nor_the_record_count(data, monkeypatch):
     devices = jax.local_devices()
     assert len(devices) > 1
-    monkeypatch.setattr(jax, "local_devices", lambda: devices[:1])
+    monkeypatch.setattr(jax, "local_devices", lambda backend=None: devices[:1])
     np.testing.assert_array_equal(simulate(short(records_per_class=10)).signals, data.signals[:70])
 
 

@@ -27,7 +27,6 @@ class Circuit:
     """Two equal converters and the cable between them."""
 
     submodules: int = 9  # Half-bridges in each arm.
-    spares: int = 0  # Those of them that the DC voltage does not need. All take their turn.
     capacitance: float = 1000e-6  # Of each sub-module.
     arm_inductance: float = 50e-3
     arm_resistance: float = 0.5  # The reactor and the conducting semiconductors.
@@ -45,6 +44,7 @@ class Circuit:
     bypass_level: float = 0.0  # Of its rated voltage, at which a sub-module shorts itself out for good. 0: never.
     # Without spares or a trip, each bypass overcharges the sound sub-modules, until the arm shorts the poles.
     sound_ones_bypass: bool = True
+    spares: int = 0  # Those of the `submodules` that the DC voltage does not need. All take their turn.
 
     def __post_init__(self) -> None:
         lossless = ("arm_resistance", "transformer_resistance", "cable_resistance_per_km")
