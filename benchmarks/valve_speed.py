@@ -9,10 +9,12 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 import hvdc_jax as hj
 from benchmarks.measure import Options, Row, measured
@@ -71,9 +73,12 @@ def diagnosis() -> Iterator[Row]:
                 measured() as usage,
                 subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as run,
             ):
+                child, peak = psutil.Process(run.pid), 0  # Its own `ru_maxrss` would start from this process's.
+                while run.poll() is None:
+                    peak = max(peak, child.memory_info().rss)
+                    time.sleep(0.02)
                 line = run.stdout.read()
-                memory = os.wait4(run.pid, 0)[2].ru_maxrss
-            usage.peak_bytes = 1024 * memory
+            usage.peak_bytes = peak
             yield Row(
                 f"valve diagnose, {state}",
                 usage,

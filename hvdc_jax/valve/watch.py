@@ -20,6 +20,7 @@ from hvdc_jax.valve.scores import Scores
 
 _PIECE = 40  # Samples that the charge balance takes at a time. One compiled program serves every count.
 _PRIMING_CYCLES = 3
+_EAGER_CYCLES, _LATER_EVERY = 20, 4  # Capacitances and offsets change slowly, and a fit takes a third of a cycle.
 # The highest score of a sound valve grows with the logarithm of the time. So do the thresholds, and a little faster,
 # which keeps the chance of a false alarm from growing. They stop after ten hours.
 _LENGTH_GAIN, _MOST_CYCLES = 1.3, 10 * 3600 * 50
@@ -122,7 +123,9 @@ class Watch:
 
     def _after_cycle(self, state: WatchState) -> WatchState:
         cycle = ValveSamples(*map(np.concatenate, zip(*state.unfinished, strict=True)))
-        known = learn(state.known, *cycle[:3])[0] if self._has_commands else state.known
+        cycles = state.received // self.cycle
+        is_due = self._has_commands and (cycles <= _EAGER_CYCLES or not cycles % _LATER_EVERY)
+        known = learn(state.known, *cycle[:3])[0] if is_due else state.known
         activity = state.activity.after(cycle, state.received - self.cycle)
         state = state._replace(unfinished=(), known=known, activity=activity)
         shipped, when = networks.shipped(), (state.received - 1, self._length(state))
