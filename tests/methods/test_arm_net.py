@@ -83,6 +83,7 @@ def test_it_names_the_arm_the_switch_and_the_onset(model):
     told, faulty = model.details(TEST.signals), np.flatnonzero(TEST.labels != "normal")
     assert [verdict.label for verdict in verdicts] == told["label"].tolist() == TEST.labels.tolist()
     assert [verdict.details.get("switch", "none") for verdict in verdicts] == TEST.meta["switch"].tolist()
+    assert not any("submodule" in verdict.details for verdict in verdicts)  # Currents cannot name it.
     onsets = np.array([verdicts[row].details["onset"] for row in faulty])
     np.testing.assert_allclose(told["onset"][faulty], onsets, atol=1e-5)
     assert np.median(np.abs(onsets - TEST.meta["onset"][faulty])) < 0.004

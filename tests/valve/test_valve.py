@@ -12,7 +12,9 @@ import scipy.io
 
 import hvdc_jax as hj
 from hvdc_jax.formats.conform import conform
-from hvdc_jax.valve import balance
+from hvdc_jax.valve import balance, failures
+from hvdc_jax.valve.channels import ValveChannels
+from hvdc_jax.valve.verdicts import Examination
 from tests.commands import run
 from tests.valve import arms
 
@@ -157,6 +159,19 @@ def test_voltages_alone_name_the_submodules_and_a_summary_the_arms(model, faulty
     assert sorted(told(model.diagnose(arms.without_commands(faulty.recording)).findings)) == sorted(TOLD)
     found = model.diagnose(arms.summarised(faulty.recording)).findings
     assert {(one.arm, one.submodule) for one in found} == {("b_upper", None), ("a_lower", None)}
+
+
+@pytest.mark.parametrize("view", [lambda one: one, arms.without_commands], ids=["commands", "voltages"])
+def test_given_the_arm_by_the_currents_the_submodule_is_named_only_if_it_stands_out(healthy, faulty, view):
+    def suspect(valve, switch):
+        recording, wiring = view(valve.recording), hj.ChannelMap()
+        seen = Examination.of(recording, wiring, recording.channels[:6], ValveChannels.of(recording, wiring), 50, COUNT)
+        return failures.suspect(seen.watch, seen.state, 1, switch)
+
+    for switch in "T1", None:
+        number, confidence = suspect(faulty, switch)
+        assert number == 7 and confidence > 0.9
+    assert suspect(healthy, "T1") is None
 
 
 def test_a_stream_gives_one_prompt_alarm_for_each_however_it_is_cut(model, healthy, faulty):
