@@ -16,7 +16,7 @@ _PREDICTOR_ORDER = 16
 _MARGIN = 8  # Predicted samples kept beyond each end, since a spline is poor near its own ends.
 _BLOCK_VALUES = 500_000
 _BAND_OUTPUTS = 32
-_SAME_INSTANT = 1e-3  # Of a time step.
+SAME_INSTANT = 1e-3  # Of a time step.
 
 
 def resample(signals: np.ndarray, from_rate: float, to_rate: float) -> np.ndarray:
@@ -53,7 +53,7 @@ def with_commands_held(
     Both are [..., time, channel], and `elapsed` holds the seconds of each of the signals' samples from the first.
     """
     if columns := [column for column, name in enumerate(channels) if is_command(name)]:
-        rows = np.searchsorted(elapsed * rate, np.arange(resampled.shape[-2]) + _SAME_INSTANT, "right") - 1
+        rows = np.searchsorted(elapsed * rate, np.arange(resampled.shape[-2]) + SAME_INSTANT, "right") - 1
         resampled[..., columns] = signals[..., rows[:, None], columns]
     return resampled
 

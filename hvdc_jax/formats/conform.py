@@ -9,7 +9,7 @@ import numpy as np
 from hvdc_jax.data import time_axis
 from hvdc_jax.data.gaps import bridged, with_lost_rows
 from hvdc_jax.data.recording import Recording, check_time
-from hvdc_jax.data.resampling import RATE_TOLERANCE, resample, resample_uneven, with_commands_held
+from hvdc_jax.data.resampling import RATE_TOLERANCE, SAME_INSTANT, resample, resample_uneven, with_commands_held
 from hvdc_jax.data.units import conversion_factor
 from hvdc_jax.errors import InputError, listed, require
 from hvdc_jax.formats.channel_map import ChannelMap, ChannelMapLike, Pick
@@ -17,7 +17,6 @@ from hvdc_jax.formats.limits import check_size
 from hvdc_jax.formats.notes import naming
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
-_SAME_INSTANT = 1e-3  # Of a time step.
 _logger = logging.getLogger("hvdc_jax")
 
 
@@ -98,7 +97,7 @@ def _at_rate(time: np.ndarray, values: np.ndarray, sample_rate: float, channels:
     result = resample(whole, rate, sample_rate) if rate else resample_uneven(time, whole, sample_rate)
     missing, new_time = np.isnan(values), time[0] + np.arange(len(result)) / sample_rate
     for channel in np.flatnonzero(missing.any(axis=0)):
-        result[np.interp(new_time, time, missing[:, channel]) > _SAME_INSTANT, channel] = np.nan
+        result[np.interp(new_time, time, missing[:, channel]) > SAME_INSTANT, channel] = np.nan
     return with_commands_held(result, sample_rate, values, time - time[0], channels)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from hvdc_jax.data.dataset import Label
 from hvdc_jax.data.mmc_names import ARM_LABELS, ARMS
 from hvdc_jax.decision.alarm import Alarm
-from hvdc_jax.decision.verdict import OPEN_SWITCH, SENSOR, UNKNOWN
+from hvdc_jax.decision.verdict import SENSOR, UNKNOWN
 from hvdc_jax.valve.failures import failures
 from hvdc_jax.valve.watch import Watch, WatchState
 
@@ -50,7 +50,7 @@ class ValveAlarms:
                     sample = failure.raised if failure.raised >= watched.received else later.received - 1
                     told[failure.identity] = time = round(sample / self.rate, 9)
                     onset = round((failure.onset + 1) / self.rate, 9) if failure.onset >= 0 else None
-                    label = self.labels[failure.arm] if failure.kind == OPEN_SWITCH else failure.kind
+                    label = failure.label(self.labels)
                     place = {"arm": ARM_LABELS[failure.arm], "submodule": failure.submodule or None}
                     raised.append(Alarm(time, label, failure.switch or None, onset, kind=failure.kind, **place))  # type: ignore[arg-type]
             raised += self._notices(later)
@@ -58,13 +58,9 @@ class ValveAlarms:
         alarms = [alarm for alarm in alarms if self._adds_to(alarm, told)]
         return AlarmState(watched, told), sorted(raised + alarms, key=lambda alarm: alarm.time)
 
-    @property
-    def _has_all_commands(self) -> bool:
-        return self.watch.channels.has_command.sum() >= len(ARMS) * self.watch.submodules
-
     def _adds_to(self, alarm: Alarm, told: dict[tuple[str, int, int], float]) -> bool:
         """Whether an alarm or a notice of the currents is still worth telling."""
-        if self.caveat and self._has_all_commands and (alarm.arm or alarm.reason == self.caveat):
+        if self.caveat and self.watch.has_all_commands and (alarm.arm or alarm.reason == self.caveat):
             return False
         return not any(
             kind != SENSOR and ARM_LABELS[arm] == alarm.arm and time <= alarm.time

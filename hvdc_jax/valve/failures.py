@@ -1,11 +1,12 @@
 """From a watch's state to the failed sub-modules, each told once and by its best evidence."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
+from hvdc_jax.data.dataset import Label
 from hvdc_jax.data.mmc_names import SWITCHES
 from hvdc_jax.decision.verdict import BYPASS, OPEN_SWITCH, SENSOR
 from hvdc_jax.valve.balance import HYPOTHESES, NOT_RAISED
@@ -35,6 +36,10 @@ class Failure(NamedTuple):
     @property
     def identity(self) -> tuple[str, int, int]:
         return self.kind, self.arm, self.submodule
+
+    def label(self, arm_labels: Sequence[Label]) -> Label:
+        """An open switch has its arm's, and any other failure its kind."""
+        return arm_labels[self.arm] if self.kind == OPEN_SWITCH else self.kind
 
 
 def failures(watch: Watch, state: WatchState) -> list[Failure]:

@@ -114,8 +114,7 @@ class Examination:
     @property
     def remedy(self) -> str:
         """What to record so that the valve would show an open switch."""
-        channels = self.watch.channels
-        if channels.has_command.sum() < len(ARM_LABELS) * self.watch.submodules:
+        if not self.watch.has_all_commands:
             return "Record every sub-module's voltage and command"
         return "Record for longer or at a higher load, with a sample in every control period"
 
@@ -129,7 +128,7 @@ class Examination:
             "submodule_confidence": round(failure.confidence, 3) if failure.submodule else 0,
             "evidence": failure.evidence,
         }
-        label = labels[failure.arm] if failure.kind == OPEN_SWITCH else failure.kind
+        label = failure.label(labels)
         return Finding(
             failure.kind, time, failure.confidence, label, {name: told for name, told in details.items() if told}
         )

@@ -106,6 +106,11 @@ class Watch:
         return self.channels.has_command & np.isfinite(_threshold(state.known))
 
     @property
+    def has_all_commands(self) -> bool:
+        """Whether every sub-module's voltage and command are recorded."""
+        return bool(self.channels.has_command.sum() >= len(self.channels.numbers) * self.submodules)
+
+    @property
     def _has_commands(self) -> bool:
         return bool(self.channels.has_command.any())
 
